@@ -1,0 +1,1 @@
+"""Commands around capsnet.py: pictures, reports, exports and the benchmark."""

@@ -1,0 +1,74 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import DIGITS, TINY_FLAGS, Result
+from hypothesis import settings
+
+import capsnet
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_downloads(monkeypatch, tmp_path):
+    """Point the named data sets at a folder that does not exist."""
+    monkeypatch.setenv("CAPSNET_CACHE", str(tmp_path / "cache"))
+    for name, (_, *sums) in capsnet.DOWNLOADS.items():
+        monkeypatch.setitem(capsnet.DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a capsnet.py command in this process."""
+    return lambda *arguments: Result.of(capsnet.main, arguments, capfd)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    with np.load(DIGITS) as archive:
+        return dict(archive)
+
+
+@pytest.fixture(scope="session")
+def tiny_arrays(digits):
+    """Three digits at 18×18: 18 train and 3 validate, so an epoch is batches of 7, 7 and 4."""
+    train = np.add.outer([0, 400, 800], np.arange(7)).ravel()
+    test = np.add.outer([0, 100, 200], np.arange(3)).ravel()
+    return {
+        "x_train": digits["x_train"][train, 5:23, 5:23],
+        "y_train": digits["y_train"][train],
+        "x_test": digits["x_test"][test, 5:23, 5:23],
+        "y_test": digits["y_test"][test],
+    }
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_arrays, tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "tiny.npz"
+    np.savez(path, **tiny_arrays)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny, tmp_path_factory):
+    """An unbroken run of two epochs. Tests that would change it take `run_copy`."""
+    folder = tmp_path_factory.mktemp("run")
+    assert capsnet.main(["train", f"--data={tiny}", f"--checkpoint={folder}", *TINY_FLAGS]) == 0
+    return folder
+
+
+@pytest.fixture
+def run_copy(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def digit_run(tmp_path_factory):
+    """A network that has really learned the bundled digits."""
+    folder = tmp_path_factory.mktemp("digits")
+    flags = ["--fast", "--preset=paper", "--routing-rounds=2", "--epochs=2", "--batch-size=50"]
+    flags += ["--schedule=linear", "--shift=1"]
+    assert capsnet.main(["train", f"--data={DIGITS}", f"--checkpoint={folder}", *flags]) == 0
+    return folder

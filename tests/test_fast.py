@@ -1,0 +1,99 @@
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import capsnet
+from capsnet import tf
+
+sides = st.integers(17, 36)
+OUTPUTS = [
+    "y_proba",
+    "caps2_output",
+    "decoder_output",
+    "margin_loss",
+    "reconstruction_loss",
+    "loss",
+]
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def outputs_and_gradients(chosen, images, classes, fast):
+    with tf.Graph().as_default(), tf.Session() as session:
+        t = capsnet.build_graph(chosen, images.shape[1:], classes, fast=fast)
+        fetches = {name: t[name] for name in OUTPUTS}
+        variables = tf.trainable_variables()
+        fetches |= zip([v.name for v in variables], tf.gradients(t["loss"], variables), strict=True)
+        session.run(tf.variables_initializer(variables))
+        labels = np.arange(len(images)) % classes
+        return session.run(fetches, {t["X"]: images, t["y"]: labels, t["mask_with_labels"]: True})
+
+
+@settings(max_examples=10)
+@example(shape=(2, 29, 20, 3), classes=3, rounds=3, preset="paper", winograd=True)
+@given(
+    shape=st.tuples(st.integers(1, 4), sides, sides, st.integers(1, 3)),
+    classes=st.integers(2, 12),
+    rounds=st.integers(1, 4),
+    preset=st.sampled_from(sorted(capsnet.PRESETS)),
+    winograd=st.sampled_from([True, True, False]),
+)
+def test_both_graphs_give_the_same_outputs_and_gradients(shape, classes, rounds, preset, winograd):
+    # A large W, so that the agreement really moves the couplings.
+    chosen = replace(capsnet.PRESETS[preset], routing_rounds=rounds, w_stddev=20.0)
+    images = np.random.RandomState(0).rand(*shape).astype("float32")
+    expected = outputs_and_gradients(chosen, images, classes, fast=False)
+    with mock.patch("capsnet.winograd_pays", return_value=winograd):
+        found = outputs_and_gradients(chosen, images, classes, fast=True)
+    for name, value in expected.items():
+        assert found[name].shape == value.shape
+        assert relative_error(found[name], value) < 1e-4, name
+
+
+@settings(max_examples=10)
+@example(shape=(1, 17, 17, 1))
+@example(shape=(1, 64, 19, 2))
+@given(shape=st.tuples(st.integers(1, 3), sides, sides, st.integers(1, 4)))
+def test_winograd_matches_a_float64_convolution(shape):
+    rng = np.random.RandomState(1)
+    sizes = [shape, (9, 9, shape[3], 256), (256,), (9, 9, 256, 256), (256,)]
+    arrays = [rng.standard_normal(size).astype("float32") for size in sizes]
+    expected = reference.convolve(reference.convolve(*arrays[:3], 1).clip(0), *arrays[3:], 2)
+    with tf.Graph().as_default(), tf.Session() as session:
+        inputs = [tf.placeholder(tf.float32, size) for size in sizes]
+        conv2 = capsnet.winograd_convolutions(inputs[0], inputs[1:3], inputs[3:])
+        found = session.run(conv2, dict(zip(inputs, arrays, strict=True)))
+    assert found.shape == expected.shape
+    assert relative_error(found, expected) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("side", "batch_size", "gpus", "direct"),
+    [(28, 50, [], False), (28, 1, [], True), (17, 500, [], True), (28, 50, ["GPU:0"], True)],
+)
+def test_conv2d_is_used_where_winograd_does_not_pay(side, batch_size, gpus, direct):
+    with (
+        tf.Graph().as_default() as graph,
+        mock.patch.object(tf.config, "get_visible_devices", return_value=gpus),
+    ):
+        capsnet.build_graph(capsnet.Settings(batch_size=batch_size), (side, side, 1), fast=True)
+    assert any(op.type == "Conv2D" for op in graph.get_operations()) == direct
+
+
+def test_each_graph_goes_on_from_the_others_checkpoint(cli, digits, tmp_path):
+    np.savez(tmp_path / "few.npz", **{key: value[::40] for key, value in digits.items()})
+    flags = ["--data", tmp_path / "few.npz", "--batch-size", 10, "--w-stddev", 0.1]
+    cli("train", *flags, "--checkpoint", tmp_path / "one", "--max-steps", 3).ok()
+    for step, graph in enumerate([[], ["--fast"], []], 1):
+        cli("train", *flags, "--checkpoint", tmp_path / "both", "--max-steps", step, *graph).ok()
+    expected = cli("eval", "--checkpoint", tmp_path / "one", "--json").json()
+    for graph in ([], ["--fast"]):
+        found = cli("eval", "--checkpoint", tmp_path / "both", "--json", *graph).json()
+        assert found == pytest.approx(expected, rel=1e-3)
