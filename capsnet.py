@@ -38,20 +38,28 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# TensorFlow reads these as it loads, and then prints notices that no log level silences.
+
+@contextlib.contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Hide the notices of TensorFlow's C++ side that no log level silences."""
+    with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 if platform.machine() in ("x86_64", "AMD64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as on recent CPUs; faster batched matmuls
-with os.fdopen(os.dup(2), "wb") as _stderr, Path(os.devnull).open("wb") as _nowhere:
-    os.dup2(_nowhere.fileno(), 2)
-    try:
-        import tensorflow.compat.v1 as tf
-    finally:
-        os.dup2(_stderr.fileno(), 2)
+with muted_stderr():
+    import tensorflow.compat.v1 as tf
 
 Array = NDArray[Any]
 ImageShape = tuple[int, int, int]  # height, width, channels
 Tensors = dict[str, tf.Tensor]
+Routing = Callable[[tf.Tensor, tf.Variable, int], tf.Tensor]  # caps1_output, W, rounds
 
 
 class CapsNetError(Exception):
@@ -116,7 +124,7 @@ PRESETS = {
     "article": ARTICLE,
     "paper": replace(
         MENDED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
-        epochs=20, batch_size=128, decay=0.85,
+        epochs=10, batch_size=128, decay=0.75,
     ),
 }  # fmt: skip
 
@@ -203,12 +211,20 @@ class Dataset:
     validation: Split
     test: Split
     class_names: list[str]
-    preparation: str  # how `capsnet_tools prepare` made the pixels, if it did
 
     @property
     def image_shape(self) -> ImageShape:
         _, height, width, channels = self.train.pixels.shape
         return height, width, channels
+
+    def preparation(self) -> str:
+        """How `predict` is to prepare a picture: "mnist" if these are centred as MNIST is."""
+        sample = self.train.pixels[:: len(self.train) // 500 + 1]
+        if self.image_shape != (28, 28, 1) or np.median(sample) > 0:
+            return "resize"
+        ink = sample[..., 0].astype(np.float64) + 1e-9
+        centres = np.tensordot(ink, np.mgrid[:28, :28], ([1, 2], [1, 2])).T / ink.sum((1, 2))
+        return "mnist" if np.mean(abs(centres - 14) < 0.6) > 0.95 else "resize"
 
     def fingerprint(self) -> str:
         """Identify what training sees, however it was stored."""
@@ -272,16 +288,16 @@ def check_data_size(path: Path, size: int) -> None:
 
 def read_npz(path: Path, admit: Callable[[ImageShape, int], None]) -> dict[str, Array]:
     """Read the arrays, once their headers have shown that they are worth unpacking."""
-    keys = [*IDX_FILES, "x_val", "y_val", "class_names", "preparation"]
+    keys = [*IDX_FILES, "x_val", "y_val", "class_names"]
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with zipfile.ZipFile(path) as members, np.load(path, allow_pickle=False) as archive:
             keys = [key for key in keys if key in archive]
             wanted = [*IDX_FILES, *(("x_val", "y_val") if {"x_val", "y_val"} & {*keys} else ())]
             if missing := [key for key in wanted if key not in keys]:
                 raise CapsNetError(f"{path} lacks {', '.join(missing)}; it has {archive.files}")
             shapes, size = {}, 0
             for key in keys:
-                with archive.zip.open(f"{key}.npy") as member:
+                with members.open(f"{key}.npy") as member:
                     np.lib.format.read_magic(member)
                     shapes[key], _, dtype = np.lib.format.read_array_header_1_0(member)
                 if dtype.hasobject:
@@ -429,8 +445,15 @@ def load_data(
     if "val" not in splits:
         splits["train"], splits["val"] = hold_out_validation(splits["train"])
     origin = str(source if source in DOWNLOADS else path)
-    preparation = str(arrays.get("preparation", ""))
-    return Dataset(origin, splits["train"], splits["val"], splits["test"], names, preparation)
+    return Dataset(origin, splits["train"], splits["val"], splits["test"], names)
+
+
+def load_run_data(run: "Run", source: str | None) -> Dataset:
+    """Read the data to score a run on: `source`, or else what it was trained on."""
+    data = load_data(source or run.data, run)
+    if not source and run.data_fingerprint not in ("", data.fingerprint()):
+        raise CapsNetError(f"{run.data} has changed since training; name it with --data")
+    return data
 
 
 def augment(images: Array, settings: Settings, rng: np.random.RandomState) -> Array:
@@ -505,7 +528,8 @@ def layer_weights(name: str, shape: list[int], settings: Settings) -> list[tf.Va
     return [kernel, variable(f"{name}/bias", shape[-1:], tf.zeros_initializer())]
 
 
-def convolve(inputs: tf.Tensor, kernel: tf.Variable, bias: tf.Variable, stride: int) -> tf.Tensor:
+def convolve(inputs: tf.Tensor, weights: list[tf.Variable], stride: int) -> tf.Tensor:
+    kernel, bias = weights
     return tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, stride, "VALID"), bias)
 
 
@@ -530,8 +554,8 @@ def primary_capsules(X: tf.Tensor, settings: Settings, fast: bool) -> tf.Tensor:
     if fast and winograd_pays(height, width, settings.batch_size):
         conv2 = winograd_convolutions(X, weights1, weights2)
     else:
-        conv1 = keep(tf.nn.relu(convolve(X, *weights1, stride=1), name="conv1"))  # B,20,20,256
-        conv2 = convolve(conv1, *weights2, stride=2)
+        conv1 = keep(tf.nn.relu(convolve(X, weights1, stride=1), name="conv1"))  # B,20,20,256
+        conv2 = convolve(conv1, weights2, stride=2)
     activation = tf.nn.relu if settings.conv2_relu else tf.identity
     conv2 = keep(activation(conv2, name="conv2"))  # B,6,6,256
     capsules = count_primary_capsules((height, width, channels))
@@ -638,18 +662,23 @@ def build_graph(
     classes: int = 10,
     *,
     fast: bool = False,
+    routing: Routing | None = None,
 ) -> Tensors:
-    """Build the network in the default graph, and return its tensors by name, in order."""
+    """Build the network in the default graph, and return its tensors by name, in order.
+
+    `routing` replaces the step from the primary capsules to the class capsules.
+    """
     if tf.executing_eagerly():  # outside `with tf.Graph().as_default()`
         with tf.get_default_graph().as_default():
-            return build_graph(settings, image_shape, classes, fast=fast)
+            return build_graph(settings, image_shape, classes, fast=fast, routing=routing)
 
     X = keep(tf.placeholder(tf.float32, [None, *image_shape], name="X"))
     caps1_output = primary_capsules(X, settings, fast)
     normal = tf.random_normal_initializer(0, settings.w_stddev, initial_seed("W", settings))
     W = keep(variable("W", [1, caps1_output.shape[1], classes, CAPS2_DIMS, CAPS1_DIMS], normal))
-    if fast:
-        caps2_output = route_without_predictions(caps1_output, W, settings.routing_rounds)
+    if routing or fast:
+        routing = routing or route_without_predictions
+        caps2_output = routing(caps1_output, W, settings.routing_rounds)
     else:
         caps2_output = route(predict_capsules(caps1_output, W), settings.routing_rounds)
     y_pred = classify(caps2_output)
@@ -808,7 +837,7 @@ class Run:
     class_names: list[str]
     data: str = "mnist"
     data_fingerprint: str = ""
-    preparation: str = ""
+    preparation: str = "mnist"
     init_from: str | None = None
     step: int = 0
     seconds: float = 0.0
@@ -915,8 +944,6 @@ def save_run(
     session: tf.Session, saver: tf.train.Saver, folder: Path, run: Run, best: bool
 ) -> None:
     """Write each new state under a fresh prefix, then switch run.json to it in one step."""
-    if not all(np.isfinite(session.run(each)).all() for each in tf.global_variables()):
-        raise not_finite(run)
     saved = {run.best, run.latest}
     run.latest = f"latest-{run.step}"
     run.best = f"best-{run.step}" if best else run.best
@@ -964,11 +991,11 @@ def exclusive_use(folder: Path) -> Iterator[None]:
 class Network:
     """A run's graph in an open Session. `restore` returns one."""
 
-    def __init__(self, run: Run, fast: bool = False) -> None:
+    def __init__(self, run: Run, fast: bool = False, routing: Routing | None = None) -> None:
         self.run = run
         with tf.Graph().as_default():
-            classes = len(run.class_names)
-            self.tensors = build_graph(run.settings, run.image_shape, classes, fast=fast)
+            sizes = run.image_shape, len(run.class_names)
+            self.tensors = build_graph(run.settings, *sizes, fast=fast, routing=routing)
             self.session = tf.Session()
 
     def __enter__(self) -> Self:
@@ -1027,12 +1054,13 @@ def restore(
     *,
     fast: bool = False,
     batch_size: int | None = None,
+    routing: Routing | None = None,
 ) -> Network:
     """Open the best weights of a run's folder, or a bare checkpoint prefix."""
     run, prefix = find_checkpoint(checkpoint)
     if batch_size is not None:
         run.settings = replace(run.settings, batch_size=batch_size)
-    network = Network(run, fast)
+    network = Network(run, fast, routing)
     with network.session.graph.as_default():
         load_state(network.session, prefix, tf.trainable_variables())
     return network
@@ -1121,6 +1149,11 @@ def training_loop(
 
     def save(best: bool = False) -> None:
         nonlocal saved_at
+        # Weights can be finite and yet so large that the next loss is not.
+        loss = network.score(data.validation[: settings.batch_size])["loss"]
+        finite = (np.isfinite(session.run(each)).all() for each in tf.global_variables())
+        if not (math.isfinite(loss) and all(finite)):
+            raise not_finite(run)
         run.seconds, saved_at = run.seconds + time.monotonic() - saved_at, time.monotonic()
         save_run(session, saver, folder, run, best)
 
@@ -1225,7 +1258,7 @@ def plan_run(options: argparse.Namespace, folder: Path) -> tuple[Run, Dataset, P
                 f"to build on it, use --init-from {folder} with another --checkpoint"
             )
         return replace(earlier, settings=settings, data=data.source), data, prefix
-    origin = data.source, data.fingerprint(), data.preparation, options.init_from
+    origin = data.source, data.fingerprint(), data.preparation(), options.init_from
     return Run(settings, data.image_shape, data.class_names, *origin), data, prefix
 
 
@@ -1257,15 +1290,13 @@ def evaluate(options: argparse.Namespace) -> None:
         check_memory(
             run.settings, run.image_shape, len(run.class_names), options.fast, options.memory_limit
         )
-        data = load_data(options.data or run.data, run)
-        if not options.data and run.data_fingerprint not in ("", data.fingerprint()):
-            raise CapsNetError(f"{run.data} has changed since training; name it with --data")
+        data = load_run_data(run, options.data)
         if run.latest and not run.best:
             print(f"No epoch has finished yet; scoring step {run.step}", file=sys.stderr)
         split = getattr(data, options.split)
         scores = network.score(split)
     if not math.isfinite(scores["loss"]):
-        raise CapsNetError(f"the loss of {options.checkpoint} is not finite; its training diverged")
+        raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
     if options.json:
         print(json.dumps(scores | {"examples": len(split), "split": options.split}))
     else:

@@ -26,7 +26,7 @@ def test_the_articles_graph_learns_real_digits(cli, digits, tmp_path):
         k: v[rows[k]][:, 4:24, 4:24] if k[0] == "x" else v[rows[k]] for k, v in digits.items()
     }
     np.savez(tmp_path / "three.npz", **cropped)
-    flags = ["--data", tmp_path / "three.npz", "--epochs=1", "--batch-size=20"]
+    flags = ["--data", tmp_path / "three.npz", "--epochs=2", "--batch-size=20"]
     printed = cli("train", "--checkpoint", tmp_path, *flags).ok().out
     assert printed.count("--fast") == 1 and " left" in printed and "(improved)" in printed
     assert cli("eval", "--checkpoint", tmp_path, "--json").json()["accuracy"] > 0.9

@@ -67,12 +67,11 @@ def test_flags_override_the_preset_and_travel_with_the_checkpoint(cli, tiny, tmp
     flags = ["--data", tiny, "--checkpoint", tmp_path, "--preset=paper", *TINY_FLAGS]
     flags += ["--conv2-relu", "--schedule=linear", "--learning-rate=0.003"]
     cli("train", *flags, "--max-steps=0").ok()
-    before = saved_arrays(tmp_path, "latest")["W"]
+    assert saved_arrays(tmp_path, "latest")["W"].std() == pytest.approx(0.1, rel=0.05)
     cli("train", "--checkpoint", tmp_path, "--max-steps=1").ok()
     # Adam's first step moves a weight by the rate: here that of 1/12 of the way through.
-    moved = abs(saved_arrays(tmp_path, "latest")["W"] - before).max()
+    moved = abs(saved_arrays(tmp_path, "latest")["decoder_output/bias"]).max()
     assert moved == pytest.approx(0.003 * (11 / 12) / 0.95, rel=0.01)
-    assert before.std() == pytest.approx(0.1, rel=0.05)
     assert run_file(tmp_path)["settings"]["conv2_relu"] is True
     for path in (tmp_path, tmp_path / "latest-1"):
         with capsnet.restore(path) as network:

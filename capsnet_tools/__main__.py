@@ -1,0 +1,22 @@
+"""The command line: one module a command."""
+
+import sys
+from collections.abc import Sequence
+
+import capsnet
+from capsnet_tools import benchmark, export, predict, prepare, report
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = capsnet.Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for module in (predict, prepare, report, export, benchmark):
+        name, summary = module.__name__.split(".")[-1], module.__doc__
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(action=module.run)
+        module.add_arguments(command)
+    return capsnet.run_command(parser, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

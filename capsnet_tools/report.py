@@ -1,0 +1,192 @@
+"""Write one HTML page that shows what a network has learned."""
+
+import argparse
+import base64
+import html
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import capsnet
+from capsnet import Array, Network, Split
+from capsnet_tools import extras
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NUDGES = np.linspace(-0.25, 0.25, 11)
+MOST_MISTAKES = 24
+MOST_CLASSES = 10  # side by side in one figure
+BLACK_RECONSTRUCTIONS = (
+    " They are black because this decoder, like the article's, ends in a softmax: the pixels of an"
+    " image must sum to 1, where those of a digit sum to about 100. Train with --preset paper, or"
+    " with --decoder-activation sigmoid --reconstruction-error sum, to see them drawn."
+)
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem auto; padding: 0 1rem;
+  color: #1b1b1b; background: white; }}
+h2 {{ margin-top: 2.5rem; }}
+img {{ max-width: 100%; }}
+th {{ text-align: left; padding-right: 2rem; font-weight: normal; font-family: monospace; }}
+</style>
+<h1>{title}</h1>
+<p>{summary}</p>
+{sections}
+<h2>Settings</h2>
+<table>{settings}</table>
+</html>
+"""
+
+
+@dataclass
+class Section:
+    name: str
+    heading: str
+    text: str
+    figure: "Figure | None"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--checkpoint", default=capsnet.DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add("--data", help="as for train (the run's)")
+    add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
+    add("--output", type=Path, default="report", help="a folder, or the .html itself (%(default)s)")
+
+
+def confusion_counts(labels: Array, predicted: Array, classes: int) -> Array:
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def confident_mistakes(labels: Array, lengths: Array) -> Array:
+    rows = np.argsort(-lengths.max(axis=1), kind="stable")
+    return rows[(lengths.argmax(axis=1) != labels)[rows]][:MOST_MISTAKES]
+
+
+def nudged_drawings(network: Network, image: Array) -> Array:
+    """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
+    dims, winner = capsnet.CAPS2_DIMS, network.fetch("y_pred", image)[0]
+    masked = network.fetch("decoder_input", image)[0]
+    inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
+    feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
+    drawings = network.session.run(network.tensors["decoder_output"], feed)
+    return np.reshape(drawings, (len(NUDGES), dims, *network.run.image_shape))
+
+
+def coupling_maps(network: Network, image: Array) -> list[Array]:
+    """Each round's [rows, columns, classes], averaged over a place's capsules by their lengths."""
+    rows, columns = network.tensors["conv2"].shape[1:3]
+    lengths = np.linalg.norm(network.fetch("caps1_output", image), axis=-1) + 1e-9
+    lengths = lengths.reshape(rows, columns, -1, 1)
+    maps = []
+    for number in range(1, network.run.settings.routing_rounds + 1):
+        weights = network.fetch(f"routing_weights{capsnet.round_suffix(number)}", image)
+        weights = weights.reshape(*lengths.shape[:3], -1)
+        maps.append((weights * lengths).sum(axis=2) / lengths.sum(axis=2))
+    return maps
+
+
+def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section]:
+    from capsnet_tools import figures
+
+    run, names, predicted = network.run, network.run.class_names, lengths.argmax(axis=1)
+    text = "Training's loss is the epoch's mean. The lowest validation loss picks the checkpoint."
+    if run.history:
+        yield Section("curves", "Training", text, figures.curves(run.history))
+    else:
+        yield Section("curves", "Training", "This checkpoint records no finished epoch.", None)
+
+    figure = figures.confusion(confusion_counts(split.labels, predicted, len(names)), names)
+    text = "A row is a label and a column a prediction. The shading is logarithmic."
+    yield Section("confusion", "Confusion matrix", text, figure)
+
+    rows = confident_mistakes(split.labels, lengths)
+    captions = [
+        f"{figures.short(names[split.labels[row]])}\n"
+        f"→ {figures.short(names[predicted[row]])} ({lengths[row].max():.2f})"
+        for row in rows
+    ]
+    text = "The label, then the prediction and its capsule's length." if captions else "None."
+    gallery = figures.gallery(split[rows].images, captions) if captions else None
+    yield Section("mistakes", "The most confident mistakes", text, gallery)
+
+    examples = split[np.unique(split.labels, return_index=True)[1][:MOST_CLASSES]]
+    drawn = network.fetch("decoder_output", examples.images).reshape(examples.images.shape)
+    black = BLACK_RECONSTRUCTIONS * (run.settings.decoder_activation == "softmax")
+    text = "Each class's first image, and what the decoder draws from the longest capsule." + black
+    columns = [names[label] for label in examples.labels]
+    figure = figures.grid(np.array([examples.images, drawn]), ["input", "drawn"], columns, 0.8)
+    yield Section("reconstructions", "Reconstructions", text, figure)
+
+    example = examples[len(examples) // 2 :][:1]
+    image, name = example.images[0], names[example.labels[0]]
+    nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
+    dimensions = capsnet.numbered_classes(capsnet.CAPS2_DIMS)
+    figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
+    text = f"One image of the class {name}. Each column moves one of its capsule's 16 dimensions."
+    text += " The softmax blackens these too." * bool(black)
+    yield Section("dimensions", "What the dimensions mean", text, figure)
+
+    shown = np.sort(np.argsort(-network.fetch("y_proba", image).ravel())[:MOST_CLASSES])
+    maps = [each[..., shown] for each in coupling_maps(network, image)]
+    text = (
+        "The share that the primary capsules at each place send to each class, longer capsules "
+        "counting for more. Round 1 shares equally; then agreement draws the shares to a class."
+    )
+    figure = figures.couplings(image, maps, [names[label] for label in shown])
+    yield Section("couplings", "Routing, round by round", text, figure)
+
+
+def render(section: Section, folder: Path) -> str:
+    """Save a section's figure as a PNG, and return its HTML with that PNG inside."""
+    markup = f"<h2>{section.heading}</h2>\n<p>{html.escape(section.text)}</p>\n"
+    if section.figure:
+        path = folder / f"{section.name}.png"
+        section.figure.savefig(path, dpi=110)
+        encoded = base64.b64encode(path.read_bytes()).decode()
+        markup += f'<img alt="{section.heading}" src="data:image/png;base64,{encoded}">\n'
+    return markup
+
+
+def run(options: argparse.Namespace) -> None:
+    extras.require("report")
+    import matplotlib.style
+
+    from capsnet_tools import figures
+
+    page = options.output if options.output.suffix == ".html" else options.output / "report.html"
+    with capsnet.restore(options.checkpoint, fast=True) as network:
+        run = network.run
+        split = getattr(capsnet.load_run_data(run, options.data), options.split)
+        lengths = network.fetch("y_proba", split.images)[:, 0, :, 0]
+    page.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        capsnet.restore(options.checkpoint, batch_size=1) as network,  # it names the couplings
+        matplotlib.style.context(figures.STYLE),
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # letters the font lacks
+    ):
+        body = "".join(render(each, page.parent) for each in sections(network, split, lengths))
+    wrong = int((lengths.argmax(axis=1) != split.labels).sum())
+    summary = (
+        f"{1 - wrong / len(split):.2%} right on the {len(split):,} {options.split} images "
+        f"({wrong:,} mistakes). Classes: {', '.join(run.class_names)}."
+    )
+    settings = "".join(
+        f"<tr><th>{capsnet.flag(name)}</th><td>{value}</td></tr>"
+        for name, value in asdict(run.settings).items()
+    )
+    title = html.escape(f"CapsNet report: {Path(options.checkpoint).resolve().name}")
+    content = PAGE.format(
+        title=title, summary=html.escape(summary), sections=body, settings=settings
+    )
+    page.write_text(content, encoding="utf-8")
+    print(f"Wrote {page}")
