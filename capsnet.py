@@ -713,26 +713,30 @@ def route_without_predictions(caps1_output: tf.Tensor, W: tf.Variable, rounds: i
     _, capsules, classes, _, _ = W.shape
     inner = CAPS1_DIMS * capsules
     u = tf.transpose(caps1_output, [0, 2, 1])  # B,8,N
-    by_class = tf.transpose(tf.reshape(W, [capsules, -1]))
-    by_class = tf.reshape(by_class, [classes, CAPS2_DIMS, inner])  # K,16,8·N
+    all_W = tf.reshape(tf.transpose(tf.reshape(W, [capsules, -1])), [-1, inner])  # K·16,8·N
+    class_Ws = tf.split(all_W, classes)  # one class at a time stays in the CPU's cache
 
     # Round 1 shares equally, so all the classes are one matmul.
-    flat = tf.reshape(by_class, [-1, inner])
-    sums = tf.matmul(tf.reshape(u, [-1, inner]), flat, transpose_b=True) / classes
-    output = squash(tf.transpose(tf.reshape(sums, [-1, classes, CAPS2_DIMS]), [1, 0, 2]), -1)
-    outputs = [output]  # each K,B,16
+    sums = tf.matmul(tf.reshape(u, [-1, inner]), all_W, transpose_b=True) / classes
+    outputs = [squash(tf.reshape(sums, [-1, classes, CAPS2_DIMS]), axis=-1)]  # each B,K,16
     for _ in range(1, rounds):
         # Agreement u·(Wᵀv) is linear in v, so the raw weights come from the sum of the outputs.
-        pulled_back = tf.matmul(tf.add_n(outputs), by_class)
-        pulled_back = tf.reshape(pulled_back, [classes, -1, CAPS1_DIMS, capsules])  # K,B,8,N
-        raw_weights = tf.reduce_sum(pulled_back * u, axis=2, keepdims=True)  # K,B,1,N
+        agreements = []
+        for v, class_W in zip(tf.unstack(tf.add_n(outputs), axis=1), class_Ws, strict=True):
+            pulled_back = tf.reshape(tf.matmul(v, class_W), [-1, CAPS1_DIMS, capsules])
+            agreements.append(tf.reduce_sum(pulled_back * u, axis=1, keepdims=True))
+        raw_weights = tf.stack(agreements)  # K,B,1,N
         # Softmax over the classes, written out because tf.nn.softmax would transpose.
         powers = tf.exp(raw_weights - tf.stop_gradient(tf.reduce_max(raw_weights, axis=0)))
-        scaled = tf.reshape(powers / tf.reduce_sum(powers, axis=0) * u, [classes, -1, inner])
-        outputs.append(squash(tf.matmul(scaled, by_class, transpose_b=True), -1))
+        couplings = tf.unstack(powers / tf.reduce_sum(powers, axis=0))
+        sums = [
+            tf.matmul(tf.reshape(coupling * u, [-1, inner]), class_W, transpose_b=True)
+            for coupling, class_W in zip(couplings, class_Ws, strict=True)
+        ]
+        outputs.append(squash(tf.stack(sums, axis=1), axis=-1))
     for number, output in enumerate(outputs, 1):
         shape, name = [-1, 1, classes, CAPS2_DIMS, 1], f"caps2_output_round_{number}"
-        caps2_output = keep(tf.reshape(tf.transpose(output, [1, 0, 2]), shape, name=name))
+        caps2_output = keep(tf.reshape(output, shape, name=name))
     return caps2_output
 
 
@@ -801,17 +805,20 @@ def winograd_convolutions(
     filters = tf.concat([tf.reshape(kernel1, [-1, maps]), [bias1]], axis=0)  # 82,256
     conv1 = tf.nn.relu(tf.matmul(patches, filters, transpose_a=True))  # 19·19·B,256
 
-    inputs = tf.matmul(row_inputs, tf.reshape(conv1, [height, -1]))  # 13·2,19·B·256
-    inputs = tf.transpose(tf.reshape(inputs, [n, row_tiles, width, -1]), [0, 2, 1, 3])
-    inputs = tf.matmul(column_inputs, tf.reshape(inputs, [n, width, -1]))  # 13,13·2,2·B·256
-
-    kernel = tf.matmul(taps, tf.reshape(kernel2, [KERNEL_SIZE, -1]))  # 13,9·256·256
-    kernel = tf.matmul(taps, tf.reshape(kernel, [n, KERNEL_SIZE, -1]))  # 13,13,256·256
-    kernel = tf.reshape(kernel, [n * n, maps, maps])
-    tf.add_to_collection(WINOGRAD_KERNEL, kernel)
-
-    products = tf.matmul(tf.reshape(inputs, [n * n, -1, maps]), kernel)  # 169,2·2·B,256
-    outputs = tf.matmul(column_outputs, tf.reshape(products, [n, len(column_inputs), -1]))
+    # Transform along the rows. Each of the 13 bands that result then stays in the CPU's cache.
+    input_bands = tf.matmul(row_inputs, tf.reshape(conv1, [height, -1]))  # 13·2,19·B·256
+    kernel_bands = tf.matmul(taps, tf.reshape(kernel2, [KERNEL_SIZE, -1]))  # 13,9·256·256
+    bands = []
+    for inputs, kernel in zip(tf.split(input_bands, n), tf.split(kernel_bands, n), strict=True):
+        inputs = tf.transpose(tf.reshape(inputs, [row_tiles, width, -1]), [1, 0, 2])
+        inputs = tf.matmul(column_inputs, tf.reshape(inputs, [width, -1]))  # 13·2,2·B·256
+        kernel = tf.matmul(taps, tf.reshape(kernel, [KERNEL_SIZE, -1]))  # 13,256·256
+        tf.add_to_collection(WINOGRAD_KERNEL, kernel)
+        products = tf.matmul(
+            tf.reshape(inputs, [n, -1, maps]), tf.reshape(kernel, [n, maps, maps])
+        )  # 13,2·2·B,256
+        bands.append(tf.matmul(column_outputs, tf.reshape(products, [len(column_inputs), -1])))
+    outputs = tf.stack(bands)  # 13,6,2·B·256
     outputs = tf.matmul(winograd_transforms(TILE)[2], tf.reshape(outputs, [n, -1]))  # 3,6·2·B·256
     outputs = tf.reshape(outputs, [TILE, columns, row_tiles, -1, maps])
     outputs = tf.reshape(
