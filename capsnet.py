@@ -124,7 +124,7 @@ PRESETS = {
     "article": ARTICLE,
     "paper": replace(
         MENDED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
-        epochs=10, batch_size=128, decay=0.75,
+        epochs=20, batch_size=128, decay=0.85,
     ),
 }  # fmt: skip
 
@@ -705,7 +705,7 @@ def build_graph(
 WINOGRAD_POINTS = (0, 1, -1, 2, -2, 0.5)  # and infinity
 TILE = 3  # outputs along one side of a tile
 TILE_INPUTS = 13  # the inputs that they see; also the products that they take
-WINOGRAD_KERNEL = "winograd_kernel"
+FROM_WEIGHTS = "from_weights"  # tensors that an evaluation computes once, not for each batch
 
 
 def route_without_predictions(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
@@ -714,6 +714,7 @@ def route_without_predictions(caps1_output: tf.Tensor, W: tf.Variable, rounds: i
     inner = CAPS1_DIMS * capsules
     u = tf.transpose(caps1_output, [0, 2, 1])  # B,8,N
     all_W = tf.reshape(tf.transpose(tf.reshape(W, [capsules, -1])), [-1, inner])  # K·16,8·N
+    tf.add_to_collection(FROM_WEIGHTS, all_W)
     class_Ws = tf.split(all_W, classes)  # one class at a time stays in the CPU's cache
 
     # Round 1 shares equally, so all the classes are one matmul.
@@ -813,7 +814,7 @@ def winograd_convolutions(
         inputs = tf.transpose(tf.reshape(inputs, [row_tiles, width, -1]), [1, 0, 2])
         inputs = tf.matmul(column_inputs, tf.reshape(inputs, [width, -1]))  # 13·2,2·B·256
         kernel = tf.matmul(taps, tf.reshape(kernel, [KERNEL_SIZE, -1]))  # 13,256·256
-        tf.add_to_collection(WINOGRAD_KERNEL, kernel)
+        tf.add_to_collection(FROM_WEIGHTS, kernel)
         products = tf.matmul(
             tf.reshape(inputs, [n, -1, maps]), tf.reshape(kernel, [n, maps, maps])
         )  # 13,2·2·B,256
@@ -1013,8 +1014,8 @@ class Network:
 
     def feeds(self, split: Split) -> Iterator[dict[tf.Tensor, Array]]:
         """Yield a feed for each batch, the last short one included."""
-        kernels = self.session.graph.get_collection(WINOGRAD_KERNEL)  # the same for every batch
-        fixed = dict(zip(kernels, self.session.run(kernels), strict=True))
+        derived = self.session.graph.get_collection(FROM_WEIGHTS)
+        fixed = dict(zip(derived, self.session.run(derived), strict=True))
         for start in range(0, len(split), self.run.settings.batch_size):
             batch = split[start : start + self.run.settings.batch_size]
             yield fixed | {self.tensors["X"]: batch.images, self.tensors["y"]: batch.labels}

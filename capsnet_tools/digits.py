@@ -74,14 +74,25 @@ def find_ink(grey: Array) -> Array:
     # Ink is what stands out from the usual shade. Make it the dark one.
     if ((grey - scaled(filtered(small, THUMBNAIL // 2, np.median), grey.shape)) ** 3).sum() > 0:
         grey, small = 1 - grey, 1 - small
-    # Closing wipes out dark strokes and keeps shadows, which are wider.
-    reach = THUMBNAIL // 5
-    paper = scaled(filtered(filtered(small, reach, np.max), reach + 1, np.min), grey.shape)
-    ink = (paper - grey) / np.maximum(paper, 0.2)
+    paper = scaled(bare_paper(small), grey.shape)
+    ink = paper - grey
     ink -= np.median(ink)
     if noise_level(ink) > 0.01 and max(grey.shape) > 100:
         ink = filtered(ink, 1, np.mean)
-    return np.where(ink > 4 * noise_level(ink), ink, 0)
+    return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)
+
+
+def bare_paper(grey: Array) -> Array:
+    """A morphological closing: it wipes out dark strokes and keeps shadows, which are wider."""
+    reach = THUMBNAIL // 5
+
+    def closed(values: Array) -> Array:
+        return filtered(filtered(values, reach, np.max), reach + 1, np.min)
+
+    # Shade that meets the picture's edge goes on beyond it, unless it is as dark as ink.
+    continued = closed(np.pad(grey, 2 * reach, "edge"))[(slice(2 * reach, -2 * reach),) * 2]
+    ended = closed(grey)
+    return np.where(continued < 0.5 * ended, ended, continued)
 
 
 def noise_level(ink: Array) -> float:
@@ -98,10 +109,11 @@ def crop_digit(ink: Array) -> Array | None:
     marks = connected_marks(filtered(cells > 0, 1, np.max))
     masses = np.bincount(marks.ravel(), cells.ravel())
     kept = scaled((masses >= 0.1 * masses.max())[marks], ink.shape, "NEAREST") > 0
+    largest = (strong > 0) & (scaled(marks == masses.argmax(), ink.shape, "NEAREST") > 0)
+    if max(ink[bounds(largest)].shape) < max(6, 0.015 * max(ink.shape)):  # only dust
+        return None
     strong, ink = strong * kept, ink * kept
     digit = ink[bounds(strong > 0)]
-    if max(digit.shape) < max(6, 0.015 * max(ink.shape)):  # dust
-        return None
     return np.asarray(np.minimum(digit / np.percentile(strong[strong > 0], 85), 1))
 
 
@@ -132,7 +144,7 @@ def thicken(digit: Array) -> Array:
         return digit
     radius = round(missing / 2)
     picture = Image.fromarray(np.rint(255 * np.pad(large, radius)).astype(np.uint8))
-    return np.asarray(picture.filter(ImageFilter.MaxFilter(2 * radius + 1))) / 255
+    return np.asarray(picture.filter(ImageFilter.MaxFilter(2 * radius + 1)), np.float32) / 255
 
 
 def centre(digit: Array) -> Array:

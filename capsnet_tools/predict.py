@@ -66,7 +66,9 @@ def classify(
 ) -> Iterator[Row]:
     while batch := list(itertools.islice(inputs, BATCH_SIZE)):
         images = [pixels / 255 for _, pixels in batch if pixels is not None]
-        results = iter(network.fetch("y_proba", images)[:, 0, :, 0] if images else [])
+        results: Iterator[Array] = iter(
+            network.fetch("y_proba", images)[:, 0, :, 0] if images else []
+        )
         for path, pixels in batch:
             row: Row = {"file": str(path), "label": None, "lengths": None, "blank": pixels is None}
             if pixels is not None:

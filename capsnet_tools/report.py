@@ -69,7 +69,8 @@ def confusion_counts(labels: Array, predicted: Array, classes: int) -> Array:
 
 def confident_mistakes(labels: Array, lengths: Array) -> Array:
     rows = np.argsort(-lengths.max(axis=1), kind="stable")
-    return rows[(lengths.argmax(axis=1) != labels)[rows]][:MOST_MISTAKES]
+    wrong: Array = lengths.argmax(axis=1) != labels
+    return rows[wrong[rows]][:MOST_MISTAKES]
 
 
 def nudged_drawings(network: Network, image: Array) -> Array:

@@ -2,10 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import DIGITS, TINY_FLAGS, Result
+from helpers import AWKWARD_NAMES, DIGITS, TINY_FLAGS, Result
 from hypothesis import settings
 
 import capsnet
+from capsnet_tools.__main__ import main as tools_main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +24,12 @@ def no_real_downloads(monkeypatch, tmp_path):
 def cli(capfd):
     """Run a capsnet.py command in this process."""
     return lambda *arguments: Result.of(capsnet.main, arguments, capfd)
+
+
+@pytest.fixture
+def tool(capfd):
+    """Run a capsnet_tools command in this process."""
+    return lambda *arguments: Result.of(tools_main, arguments, capfd)
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +63,20 @@ def tiny_run(tiny, tmp_path_factory):
     """An unbroken run of two epochs. Tests that would change it take `run_copy`."""
     folder = tmp_path_factory.mktemp("run")
     assert capsnet.main(["train", f"--data={tiny}", f"--checkpoint={folder}", *TINY_FLAGS]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def named_run(tiny_arrays, tmp_path_factory):
+    """One epoch on non-square colour images whose classes have awkward names."""
+    folder = tmp_path_factory.mktemp("named")
+    colour = {
+        key: np.stack([value, value // 2, 255 - value], axis=-1)[:, 1:] if key[0] == "x" else value
+        for key, value in tiny_arrays.items()
+    }
+    np.savez(folder / "data.npz", **colour, class_names=AWKWARD_NAMES)
+    flags = [f"--data={folder / 'data.npz'}", "--epochs=1", "--routing-rounds=3", "--w-stddev=1"]
+    assert capsnet.main(["train", f"--checkpoint={folder}", *flags]) == 0
     return folder
 
 

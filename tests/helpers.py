@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 SCRIPT = ROOT / "capsnet.py"
 DIGITS = ROOT / "data" / "mnist_5k.npz"
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
+AWKWARD_NAMES = ["<b>$x^$ & co", "=1+1", "thé, vert"]
 TINY_FLAGS = ["--epochs=2", "--batch-size=7"]
 
 

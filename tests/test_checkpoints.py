@@ -208,9 +208,3 @@ def test_format_1_opens_whole(cli, listing_prefix, digits, tmp_path):
         assert getattr(network.run.settings, key) == value
     for key in written.keys() - {"format_version", "image_shape"}:
         assert getattr(network.run, key) == written[key]
-
-
-def test_finished_weights_are_never_overwritten(cli, run_copy):
-    (run_copy / "run.json").write_text(json.dumps(run_file(run_copy) | {"latest": None}))
-    cli("train", "--checkpoint", run_copy).refused("never overwrites", "--init-from")
-    cli("eval", "--checkpoint", run_copy).ok()

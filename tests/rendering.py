@@ -1,0 +1,103 @@
+"""Render MNIST digits as the pictures that people really have.
+
+Run as a script, it measures predict on them: python tests/rendering.py CHECKPOINT [COUNT]
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+
+def on_page(digit, rng, side, height, width):
+    """The digit's ink, 0 to 1, enlarged to `side` and put anywhere on a page."""
+    page = np.zeros((height, width))
+    top, left = rng.randint(height - side + 1), rng.randint(width - side + 1)
+    large = Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC)
+    page[top : top + side, left : left + side] = np.asarray(large) / 255
+    return page
+
+
+def as_bytes(values):
+    return Image.fromarray(np.rint(values).clip(0, 255).astype("uint8"))
+
+
+def dark_on_light(digit, rng):
+    return as_bytes(245 - 220 * on_page(digit, rng, 140, 150, 160)), {}
+
+
+def small_off_centre(digit, rng):
+    return as_bytes(255 - 255 * on_page(digit, rng, 56, 300, 400)), {}
+
+
+def phone_photo(digit, rng):
+    ink = on_page(digit, rng, 260, 640, 480)[..., None]
+    y, x = np.mgrid[-1:1:640j, -1:1:480j]
+    angle = rng.uniform(0, 2 * np.pi)
+    light = 0.72 + 0.18 * (np.cos(angle) * x + np.sin(angle) * y) - 0.06 * (x**2 + y**2)
+    photo = light[..., None] * ((1 - ink) * [250, 244, 228] + ink * [35, 45, 110])
+    picture = as_bytes(photo + rng.normal(0, 7, (640, 480, 1)))
+    exif = Image.Exif()
+    exif[0x0112], turn = [(3, 180), (6, 90), (8, 270)][rng.randint(3)]
+    return picture.rotate(turn, expand=True), {"exif": exif, "quality": 80}
+
+
+def transparent_canvas(digit, rng):
+    colour = ["black", "white", "red"][rng.randint(3)]
+    picture = Image.new("RGB", (280, 280), colour)
+    picture.putalpha(as_bytes(255 * on_page(digit, rng, 200, 280, 280)))
+    return picture, {}
+
+
+def sixteen_bit(digit, rng):
+    return Image.fromarray(
+        (60000 - 50000 * on_page(digit, rng, 112, 128, 128)).astype("uint16")
+    ), {}
+
+
+def inverted_28(digit, rng):
+    return ImageOps.invert(Image.fromarray(digit)), {}
+
+
+FORMS = {
+    "clean": (lambda digit, rng: (Image.fromarray(digit), {}), ["png", "tif", "bmp"]),
+    "dark_on_light": (dark_on_light, ["png", "jpg", "tif", "bmp"]),
+    "small_off_centre": (small_off_centre, ["png", "jpg", "tif", "bmp"]),
+    "phone_photo": (phone_photo, ["jpg"]),
+    "transparent_canvas": (transparent_canvas, ["png", "tif"]),
+    "sixteen_bit": (sixteen_bit, ["png", "tif"]),
+    "inverted_28": (inverted_28, ["png", "jpg", "tif", "bmp"]),
+}
+
+
+def render(form, digits, folder):
+    draw, suffixes = FORMS[form]
+    rng = np.random.RandomState(0)
+    folder.mkdir()
+    for index, digit in enumerate(digits):
+        picture, options = draw(digit, rng)
+        picture.save(folder / f"{index:05}.{suffixes[index % len(suffixes)]}", **options)
+    return folder
+
+
+def measure(checkpoint, count="500"):
+    import capsnet
+
+    run, _ = capsnet.find_checkpoint(checkpoint)
+    split = capsnet.load_run_data(run, None).validation[: int(count)]
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [render(form, split.pixels[..., 0], Path(scratch, form)) for form in FORMS]
+        command = [sys.executable, "-m", "capsnet_tools", "predict", "--json", *folders]
+        rows = json.loads(subprocess.check_output([*command, "--checkpoint", checkpoint]))
+    labels = np.reshape([str(row["label"]) for row in rows], (len(FORMS), -1))
+    for form, found in zip(FORMS, labels, strict=True):
+        print(f"{form:20}{np.mean(found == split.labels.astype(str)):.1%} of {len(split)}")
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parent.parent))
+    measure(*sys.argv[1:])

@@ -1,0 +1,60 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from helpers import ARTICLE_RECORD, AWKWARD_NAMES, saved_arrays
+
+import capsnet
+
+
+def run_savedmodel(path, images):
+    model = tf.saved_model.load(str(path))
+    outputs = model.signatures["serving_default"](images=tf.constant(images))
+    return {name: value.numpy() for name, value in outputs.items()}
+
+
+def run_litert(path, images):
+    return Interpreter(model_path=str(path)).get_signature_runner()(images=images)
+
+
+def run_onnx(path, images):
+    names = ["class", "lengths", "capsules"]
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return dict(zip(names, session.run(names, {"images": images}), strict=True))
+
+
+RUNTIMES = {"savedmodel": run_savedmodel, "litert": run_litert, "onnx": run_onnx}
+
+
+@pytest.mark.parametrize("form", RUNTIMES)
+def test_an_export_matches_the_checkpoint_in_its_own_runtime(form, tool, named_run, tmp_path):
+    path = tmp_path / "new" / "model"
+    command = ["export", "--format", form, "--checkpoint", named_run, "--output", path]
+    assert tool(*command).ok().err == ""
+    (names,) = tmp_path.rglob("*classes.json")
+    assert json.loads(names.read_bytes()) == AWKWARD_NAMES
+    with capsnet.restore(named_run) as network:
+        for count in (1, 7):
+            images = np.random.RandomState(count).rand(count, 17, 18, 3).astype("float32")
+            found = RUNTIMES[form](path, images)
+            np.testing.assert_array_equal(found["class"], network.fetch("y_pred", images))
+            for key, name in (("lengths", "y_proba"), ("capsules", "caps2_output")):
+                expected = network.fetch(name, images)[:, 0, ..., 0]
+                np.testing.assert_allclose(found[key], expected, rtol=0, atol=1e-4, strict=True)
+    tool(*command).refused("exists")
+
+
+def test_shared_weights_score_the_same_and_are_never_overwritten(
+    tool, cli, tiny, tiny_run, tmp_path
+):
+    shared = tmp_path / "shared"
+    tool("export", "--format=weights", "--checkpoint", tiny_run, "--output", shared).ok()
+    assert saved_arrays(shared, "best").keys() == ARTICLE_RECORD["weight_scales"].keys()
+    expected = cli("eval", "--checkpoint", tiny_run, "--json").json()
+    assert cli("eval", "--checkpoint", shared, "--data", tiny, "--json").json() == expected
+    cli("train", "--checkpoint", shared).refused("never overwrites", "--init-from")
+    flags = ["--data", tiny, "--max-steps=1", "--init-from", shared]
+    cli("train", "--checkpoint", tmp_path / "next", *flags).ok()
