@@ -110,7 +110,8 @@ def crop_digit(ink: Array) -> Array | None:
     masses = np.bincount(marks.ravel(), cells.ravel())
     kept = scaled((masses >= 0.1 * masses.max())[marks], ink.shape, "NEAREST") > 0
     largest = (strong > 0) & (scaled(marks == masses.argmax(), ink.shape, "NEAREST") > 0)
-    if max(ink[bounds(largest)].shape) < max(6, 0.015 * max(ink.shape)):  # only dust
+    extent = min(max(ink[bounds(largest)].shape), (ink[largest] > FAINTEST_INK).sum())
+    if extent < max(6, 0.015 * max(ink.shape)):  # only dust or noise
         return None
     strong, ink = strong * kept, ink * kept
     digit = ink[bounds(strong > 0)]

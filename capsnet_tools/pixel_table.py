@@ -49,6 +49,7 @@ def find_columns(path: Path, cells: list[str]) -> tuple[int, list[int], bool]:
         raise CapsNetError(f"the header of {path} needs one column named label, not {len(labels)}")
     if is_header:
         label, pixels = labels[0], [c for c in filled if PIXEL_HEADING.fullmatch(headings[c])]
+        pixels.sort(key=lambda c: [int(number) for number in re.findall(r"\d+", headings[c])])
     else:
         label, pixels = filled[0], list(range(filled[0] + 1, filled[-1] + 1))
     if len(pixels) < FEWEST_PIXELS or math.isqrt(len(pixels)) ** 2 != len(pixels):
@@ -57,6 +58,12 @@ def find_columns(path: Path, cells: list[str]) -> tuple[int, list[int], bool]:
             f"it needs a square number of {FEWEST_PIXELS} or more"
         )
     return label, pixels, is_header
+
+
+def class_name(cell: str) -> str:
+    """Read 3.0, 3,0 and numpy's 3.000e+00 as 3."""
+    is_float = re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d+", cell)
+    return f"{float(cell.replace(',', '.')):.15g}" if is_float else cell
 
 
 def read_pixel_table(path: Path) -> tuple[Array, list[str]]:
@@ -81,7 +88,7 @@ def read_pixel_table(path: Path) -> tuple[Array, list[str]]:
         if (bad := pixels[~((pixels >= 0) & (pixels <= 255))]).size:
             raise CapsNetError(f"{place} has the pixel {bad[0]:g}, outside 0 to 255")
         images.append(pixels)
-        labels.append(re.sub(r"^(\d+)[.,]0+$", r"\1", cells[label_column]))
+        labels.append(class_name(cells[label_column]))
     if not images:
         raise CapsNetError(f"{path} has a header but no rows")
     side = math.isqrt(len(columns))

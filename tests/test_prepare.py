@@ -110,6 +110,8 @@ SAVED_AS = {
     "empty rows": lambda rows: as_text([*rows[:5], [], [""] * 325, *rows[5:], [""] * 325]),
     "quoted": lambda rows: as_text([[f'"{cell}"' for cell in row] for row in rows], ", "),
     "label last": lambda rows: as_text([[*row[1:], row[0].upper(), ""] for row in rows]),
+    "reversed": lambda rows: as_text([row[::-1] for row in rows]),
+    "savetxt": lambda rows: as_text([[f"{int(cell):.6e}" for cell in row] for row in rows[1:]]),
     "index": lambda rows: as_text([[str(i or ""), *row] for i, row in enumerate(rows)]),
     "decimal commas": lambda rows: as_text(rows[:1], ";") + as_text(rows[1:], ",0;", ",0\n"),
 }
