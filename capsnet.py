@@ -18,6 +18,7 @@ import contextlib
 import gzip
 import hashlib
 import http.client
+import io
 import json
 import math
 import os
@@ -33,6 +34,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -184,7 +186,8 @@ DOWNLOADS = {  # the address, then the sha256 of each of IDX_FILES
     ),
 }
 VALIDATION_IMAGES = 5000
-READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
+READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
+NPZ_ERRORS = (*READ_ERRORS, zipfile.BadZipFile, RuntimeError, KeyError, SyntaxError, TokenError)
 
 
 @dataclass(frozen=True)
@@ -310,7 +313,7 @@ def read_npz(path: Path, admit: Callable[[ImageShape, int], None]) -> dict[str, 
             classes = len(np.unique(as_labels(archive["y_train"], "y_train")))
             admit(as_image_shape(shapes["x_train"], "x_train"), classes)
             return {key: archive[key] for key in keys}
-    except (*READ_ERRORS, KeyError) as error:
+    except NPZ_ERRORS as error:
         raise CapsNetError(f"{path} is cut short, damaged or not an .npz ({error})") from error
 
 
@@ -393,7 +396,8 @@ def numbered_classes(count: int) -> list[str]:
 
 def name_classes(given: Array | None, labels: Array, run: "Run | None") -> list[str]:
     if given is not None:
-        return [str(name) for name in given.ravel().astype(str)]
+        names = given.ravel().tolist()
+        return [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names]
     if run:
         return run.class_names
     count, used = int(labels.max()) + 1, len(np.unique(labels))
@@ -1386,6 +1390,8 @@ def build_parser() -> Parser:
 
 def run_command(parser: Parser, arguments: Sequence[str] | None) -> int:
     """Run the parsed command's `action`, turn a fault into one line, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
         options.action(options)

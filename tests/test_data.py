@@ -66,7 +66,9 @@ def test_every_form_of_idx_folder_gives_the_same_data(name, pack, tiny, tiny_arr
 def test_own_validation_set_names_colour_and_fine_shades_are_kept(tmp_path):
     x, y = np.random.RandomState(0).rand(6, 17, 21, 3), np.arange(6) % 2
     arrays = {"x_train": x, "y_train": y, "x_val": x[:2], "y_val": y[:2], "x_test": x, "y_test": y}
-    data = capsnet.load_data(saved(tmp_path, arrays | {"class_names": ["thé", "café"]}))
+    data = capsnet.load_data(
+        saved(tmp_path, arrays | {"class_names": ["thé".encode(), "café".encode()]})
+    )
     assert (len(data.train), data.image_shape, data.class_names) == (
         6,
         (17, 21, 3),
@@ -169,6 +171,11 @@ def test_too_large_a_task_is_refused_from_the_headers(count, words, cli, tmp_pat
         archive.writestr("x_train.npy", header.getvalue())
         archive.writestr("x_test.npy", header.getvalue())
     cli("train", "--data", path, "--checkpoint", tmp_path / "run").refused("GB of memory", words)
+
+
+def test_a_damaged_array_header_is_named(cli, tiny, tmp_path):
+    (tmp_path / "bad.npz").write_bytes(tiny.read_bytes().replace(b"(21, 18, 18)", b"(21, 18, 18 "))
+    cli("shapes", "--data", tmp_path / "bad.npz").refused("bad.npz", "damaged")
 
 
 def test_missing_data_is_named(cli, tmp_path):
