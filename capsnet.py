@@ -534,7 +534,10 @@ def layer_weights(name: str, shape: list[int], settings: Settings) -> list[tf.Va
 
 def convolve(inputs: tf.Tensor, weights: list[tf.Variable], stride: int) -> tf.Tensor:
     kernel, bias = weights
-    return tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, stride, "VALID"), bias)
+    # A lone image gets a black companion: oneDNN can take seconds over a batch of one.
+    count = tf.shape(inputs)[0]
+    inputs = tf.pad(inputs, [[0, tf.maximum(0, 2 - count)], [0, 0], [0, 0], [0, 0]])
+    return tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, stride, "VALID"), bias)[:count]
 
 
 def safe_norm(s: tf.Tensor, axis: int, keepdims: bool = False, name: str = "norm") -> tf.Tensor:

@@ -118,6 +118,15 @@ def test_gradients_are_finite_on_a_black_image(fast):
     assert all(np.isfinite(value).all() for value in values)
 
 
+def test_no_convolution_gets_a_batch_of_one():
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        t = capsnet.build_graph()
+        session.run(tf.global_variables_initializer())
+        inputs = [op.inputs[0] for op in graph.get_operations() if op.type == "Conv2D"]
+        values = session.run([*inputs, t["conv1"], t["conv2"]], {t["X"]: np.ones((1, 28, 28, 1))})
+    assert [len(value) for value in values] == [2, 2, 1, 1]
+
+
 def test_weights_start_as_the_articles_do():
     with tf.Graph().as_default(), tf.Session() as session:
         capsnet.build_graph()
