@@ -128,6 +128,10 @@ PRESETS = {
         MENDED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
         epochs=20, batch_size=128, decay=0.85,
     ),
+    "tuned": replace(
+        MENDED, conv2_relu=False, shift=2, warp=1.0, erase=0.25, schedule="linear",
+        epochs=14, batch_size=100,
+    ),
 }  # fmt: skip
 
 
@@ -536,7 +540,8 @@ def convolve(inputs: tf.Tensor, weights: list[tf.Variable], stride: int) -> tf.T
     kernel, bias = weights
     # A lone image gets a black companion: oneDNN can take seconds over a batch of one.
     count = tf.shape(inputs)[0]
-    inputs = tf.pad(inputs, [[0, tf.maximum(0, 2 - count)], [0, 0], [0, 0], [0, 0]])
+    padded = tf.pad(inputs, [[0, tf.maximum(0, 2 - count)], [0, 0], [0, 0], [0, 0]])
+    inputs = tf.reshape(padded, [-1, *inputs.shape[1:]])  # LiteRT needs to know the sizes
     return tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, stride, "VALID"), bias)[:count]
 
 

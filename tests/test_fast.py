@@ -49,8 +49,9 @@ def outputs_and_gradients(chosen, images, classes, fast):
     winograd=st.sampled_from([True, True, False]),
 )
 def test_both_graphs_give_the_same_outputs_and_gradients(shape, classes, rounds, preset, winograd):
-    # A large W, so that the agreement really moves the couplings.
-    chosen = replace(capsnet.PRESETS[preset], routing_rounds=rounds, w_stddev=1.0)
+    # W is large enough for the agreement to move the couplings. Much larger, and every length is
+    # 0.9999, where squash's gradient is mostly rounding on either graph.
+    chosen = replace(capsnet.PRESETS[preset], routing_rounds=rounds, w_stddev=0.1)
     images = np.random.RandomState(0).rand(*shape).astype("float32")
     expected = outputs_and_gradients(chosen, images, classes, fast=False)
     with mock.patch("capsnet.winograd_pays", return_value=winograd):
