@@ -102,6 +102,7 @@ class Settings:
     decay: float = setting(0.9, "factor an epoch of the exponential schedule", within=(0, 1))
     shift: int = setting(0, "move training images by up to this many pixels", within=(0, 100))
     warp: float = setting(0.0, "rotate, scale and shear them; 1 is ±12° and ±12%%", within=(0, 4))
+    elastic: float = setting(0.0, "bend them smoothly, by about this many pixels", within=(0, 10))
     flip: bool = setting(False, "mirror half of them left to right")
     erase: float = setting(0.0, "share of them that lose a random rectangle", within=(0, 1))
 
@@ -464,9 +465,20 @@ def load_run_data(run: "Run", source: str | None) -> Dataset:
     return data
 
 
+def smooth_noise(count: int, height: int, width: int, rng: np.random.RandomState) -> Array:
+    """[2, B, height, width] of standard deviation 1: a 7×7 grid of noise, blurred to full size."""
+
+    def blur(size: int) -> Array:
+        distances = np.linspace(0, 6, size)[:, None] - np.arange(7)
+        weights = np.exp(-(distances**2) / 2)
+        return np.asarray(weights / np.linalg.norm(weights, axis=1, keepdims=True))
+
+    return np.asarray(blur(height) @ rng.standard_normal((2, count, 7, 7)) @ blur(width).T)
+
+
 def augment(images: Array, settings: Settings, rng: np.random.RandomState) -> Array:
     """Distort each of [B, height, width, channels] at random, filling with zeros."""
-    if not (settings.shift or settings.warp or settings.flip or settings.erase):
+    if not (settings.shift or settings.warp or settings.elastic or settings.flip or settings.erase):
         return images
     count, height, width, _ = images.shape
     angle, zoom_y, zoom_x, shear = 0.12 * settings.warp * rng.uniform(-1, 1, (4, count, 1, 1))
@@ -479,8 +491,9 @@ def augment(images: Array, settings: Settings, rng: np.random.RandomState) -> Ar
     grid_y, grid_x = np.mgrid[:height, :width]
     y = (grid_y - middle_y - down) * (1 + zoom_y)
     x = (grid_x - middle_x - right) * (1 + zoom_x) * mirror + shear * y
-    rows = np.clip(cos * y - sin * x + middle_y, -1, height) + 1
-    columns = np.clip(sin * y + cos * x + middle_x, -1, width) + 1
+    bend_y, bend_x = settings.elastic * smooth_noise(count, height, width, rng)
+    rows = np.clip(cos * y - sin * x + bend_y + middle_y, -1, height) + 1
+    columns = np.clip(sin * y + cos * x + bend_x + middle_x, -1, width) + 1
 
     padded = np.pad(images, [(0, 0), (1, 2), (1, 2), (0, 0)])
     image, result = np.arange(count)[:, None, None], np.zeros_like(images)

@@ -60,7 +60,8 @@ def test_a_run_stopped_moved_and_extended_ends_bit_for_bit(cli, tiny, tiny_run, 
 def test_a_fast_augmented_run_resumes_bit_for_bit(cli, digits, tmp_path):
     np.savez(tmp_path / "few.npz", **{key: value[::80] for key, value in digits.items()})
     flags = ["train", "--data", tmp_path / "few.npz", "--fast", "--preset=paper", "--warp=1"]
-    flags += ["--flip", "--erase=0.5", "--schedule=linear", "--epochs=2", "--batch-size=20"]
+    flags += ["--flip", "--elastic=1", "--erase=0.5"]
+    flags += ["--schedule=linear", "--epochs=2", "--batch-size=20"]
     cli(*flags, "--checkpoint", tmp_path / "whole").ok()
     cli(*flags, "--checkpoint", tmp_path / "broken", "--max-steps=1").ok()
     cli(*flags, "--checkpoint", tmp_path / "broken").ok()

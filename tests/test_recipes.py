@@ -35,6 +35,14 @@ def test_a_warp_of_one_turns_by_12_degrees_and_scales_by_12_percent():
     assert 17 < np.hypot(y, x).min() < 18.2 and 22.2 < np.hypot(y, x).max() < 24
 
 
+def test_elastic_moves_pixels_as_far_as_asked_and_neighbours_together():
+    ramp = np.tile(np.arange(28.0), (28, 1))  # a pixel's value is its column
+    moves = (augmented(ramp, 500, elastic=1.5) - ramp)[:, 8:20, 8:20]
+    assert moves.mean() == pytest.approx(0, abs=0.15)
+    assert moves.std() == pytest.approx(1.5, rel=0.1)
+    assert np.diff(moves).std() < 0.25 * moves.std()
+
+
 def test_erasing_blanks_one_rectangle_in_its_share_of_the_images():
     holes = [each == 0 for each in augmented(np.ones((28, 28)), 500, erase=0.3) if not each.all()]
     assert len(holes) == pytest.approx(150, abs=30)
