@@ -130,8 +130,7 @@ PRESETS = {
         epochs=20, batch_size=128, decay=0.85,
     ),
     "tuned": replace(
-        MENDED, conv2_relu=False, shift=2, warp=1.0, erase=0.25, schedule="linear",
-        epochs=14, batch_size=100,
+        MENDED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
     ),
 }  # fmt: skip
 
