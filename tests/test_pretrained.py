@@ -1,0 +1,49 @@
+"""The network that ships in checkpoints/pretrained."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+from helpers import DIGITS, ROOT, run_file, saved_arrays
+
+import capsnet
+
+PRETRAINED = ROOT / "checkpoints" / "pretrained"
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_it_opens_on_both_graphs_and_computes_what_numpy_does(fast, digits):
+    images, labels = digits["x_test"][::100, :, :, None] / 255, digits["y_test"][::100]
+    with capsnet.restore(PRETRAINED, fast=fast) as network:
+        lengths, settings = network.fetch("y_proba", images)[:, 0, :, 0], network.run.settings
+    expected = reference.forward(saved_arrays(PRETRAINED, "best"), images, labels, settings)
+    np.testing.assert_allclose(lengths, expected["y_proba"], atol=1e-5)
+    np.testing.assert_array_equal(lengths.argmax(axis=1), labels)
+
+
+def test_it_is_the_tuned_run_with_the_lowest_validation_loss():
+    run, _ = capsnet.find_checkpoint(PRETRAINED)
+    losses = {
+        int(path.stem.split("-")[1]): np.genfromtxt(path, delimiter=",", names=True)["val_loss"]
+        for path in (ROOT / "docs" / "histories").glob("tuned-*.csv")
+    }
+    seed = min(losses, key=lambda seed: losses[seed].min())
+    assert run.settings == replace(capsnet.PRESETS["tuned"], seed=seed)
+    assert run.best_loss == pytest.approx(losses[seed].min())
+
+
+def test_predict_reads_the_readmes_picture_with_no_flags(tool):
+    (row,) = tool("predict", ROOT / "docs" / "images" / "digit.jpg", "--json").json()
+    assert row["label"] == "7"
+
+
+def test_train_starts_from_it_and_never_overwrites_it(cli, tmp_path):
+    source, new = shutil.copytree(PRETRAINED, tmp_path / "pretrained"), tmp_path / "new"
+    cli("train", "--data", DIGITS, "--checkpoint", source).refused("--init-from")
+    assert run_file(source) == run_file(PRETRAINED)
+    cli("train", "--data", DIGITS, "--init-from", source, "--checkpoint", new, "--max-steps=0").ok()
+    started = saved_arrays(new, "latest")
+    for name, shipped in saved_arrays(PRETRAINED, "best").items():
+        np.testing.assert_array_equal(started[name], shipped)
