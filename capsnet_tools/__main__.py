@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Sequence
 
-import capsnet
-from capsnet_tools import benchmark, export, predict, prepare, report
+from capsnet_support.console import Parser, run_command
+from capsnet_tools import benchmark, export, predict, prepare, recover, report
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = capsnet.Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
+    parser = Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in (predict, prepare, report, export, benchmark):
+    for module in (predict, prepare, report, export, recover, benchmark):
         name, summary = module.__name__.split(".")[-1], module.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=module.run)
         module.add_arguments(command)
-    return capsnet.run_command(parser, arguments)
+    return run_command(parser, arguments)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,23 @@ from typing import Any
 import numpy as np
 
 import capsnet
-from capsnet import tf
+from capsnet_support.basics import CapsNetError
+from capsnet_support.console import at_least
+from capsnet_support.data import Split, numbered_classes
+from capsnet_support.network import METRICS
+from capsnet_support.runs import Run
+from capsnet_support.settings import Settings
+from capsnet_support.sizes import (
+    CAPS2_DIMS,
+    FEATURE_MAPS,
+    KERNEL_SIZE,
+    MEMORY_LIMIT_GB,
+    MIN_IMAGE_SIDE,
+    conv2_size,
+    training_memory_gb,
+)
+from capsnet_support.tf1 import tf
+from capsnet_support.winograd import TILE, TILE_INPUTS, winograd_pays
 
 CONTENDERS = ("article", "einsum", "fast")
 CLASSES = 10
@@ -28,15 +44,15 @@ jobs: dict[str, Callable[[], object]] = {}  # what this process can be asked to 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, positive = parser.add_argument, capsnet.at_least(1)
+    add, positive = parser.add_argument, at_least(1)
     add("--batch-sizes", type=positive, nargs="+", default=[50], metavar="N", help="(50)")
-    side = capsnet.at_least(capsnet.MIN_IMAGE_SIDE)
+    side = at_least(MIN_IMAGE_SIDE)
     add("--image-sizes", type=side, nargs="+", default=[28], metavar="SIDE", help="(28)")
     add("--repeats", type=positive, default=15, help="timings of each contender (15)")
     add(
         "--memory-limit",
-        type=capsnet.at_least(0.0),
-        default=capsnet.MEMORY_LIMIT_GB,
+        type=at_least(0.0),
+        default=MEMORY_LIMIT_GB,
         help="in GB; a contender that would need more is skipped (%(default)g)",
     )
     add("--json", action="store_true", help="print one JSON object")
@@ -58,14 +74,14 @@ def set_up_contender(name: str, batch_size: int, side: int) -> float:
     """Build and warm a contender in this process, and return its peak megabytes in training."""
     import resource  # Windows has none, and the other commands must load there
 
-    settings = capsnet.Settings(batch_size=batch_size)
-    run = capsnet.Run(settings, (side, side, 1), capsnet.numbered_classes(CLASSES))
+    settings = Settings(batch_size=batch_size)
+    run = Run(settings, (side, side, 1), numbered_classes(CLASSES))
     network = capsnet.Network(run, name == "fast", route_by_einsum if name == "einsum" else None)
     session, tensors = network.session, network.tensors
     with session.graph.as_default():
         session.run(tf.global_variables_initializer())
     pixels = np.random.RandomState(0).randint(0, 256, (batch_size, side, side, 1))
-    batch = capsnet.Split(pixels, np.arange(batch_size) % CLASSES)
+    batch = Split(pixels, np.arange(batch_size) % CLASSES)
     feed = {tensors["X"]: batch.images, tensors["y"]: batch.labels}
     feed[tensors["mask_with_labels"]] = np.array(True)
     jobs["train"] = lambda: session.run([tensors["training_op"], tensors["loss"]], feed)
@@ -73,7 +89,7 @@ def set_up_contender(name: str, batch_size: int, side: int) -> float:
         jobs["train"]()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     scoring = next(network.feeds(batch))
-    jobs["eval"] = lambda: session.run([tensors[metric] for metric in capsnet.METRICS], scoring)
+    jobs["eval"] = lambda: session.run([tensors[metric] for metric in METRICS], scoring)
     jobs["eval"]()
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
@@ -95,13 +111,13 @@ def milliseconds(job: str) -> float:
 
 def fast_step_gflop(batch_size: int, side: int) -> float:
     """The fast step's large products, forwards and backwards. Transforms are left out."""
-    size, maps, taps = capsnet.conv2_size(side), capsnet.FEATURE_MAPS, capsnet.KERNEL_SIZE**2
+    size, maps, taps = conv2_size(side), FEATURE_MAPS, KERNEL_SIZE**2
     products = size**2 * taps
-    if capsnet.winograd_pays(side, side, batch_size):
-        products = (math.ceil(size / capsnet.TILE) * capsnet.TILE_INPUTS) ** 2
+    if winograd_pays(side, side, batch_size):
+        products = (math.ceil(size / TILE) * TILE_INPUTS) ** 2
     conv1 = (2 * size + 7) ** 2 * taps * maps  # it needs no gradient for its input
-    routing = 3 * size**2 * maps * CLASSES * capsnet.CAPS2_DIMS
-    decoder = CLASSES * capsnet.CAPS2_DIMS * 512 + 512 * 1024 + 1024 * side**2
+    routing = 3 * size**2 * maps * CLASSES * CAPS2_DIMS
+    decoder = CLASSES * CAPS2_DIMS * 512 + 512 * 1024 + 1024 * side**2
     return 2 * batch_size * (2 * conv1 + 3 * (products * maps**2 + routing + decoder)) / 1e9
 
 
@@ -111,11 +127,11 @@ def summary(times: list[float]) -> dict[str, float]:
 
 def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[str, Any]:
     """Give each contender a process, and let them take turns, so that noise falls on all."""
-    settings, shape = capsnet.Settings(batch_size=batch_size), (side, side, 1)
+    settings, shape = Settings(batch_size=batch_size), (side, side, 1)
     names = [
         name
         for name in CONTENDERS
-        if capsnet.training_memory_gb(settings, shape, CLASSES, name == "fast") <= limit_gb
+        if training_memory_gb(settings, shape, CLASSES, name == "fast") <= limit_gb
     ]
     results: dict[str, Any] = {}
     times: dict[tuple[str, str], list[float]] = {
@@ -172,7 +188,7 @@ def print_comparison(case: dict[str, Any]) -> None:
 
 def run(options: argparse.Namespace) -> None:
     if os.name != "posix":
-        raise capsnet.CapsNetError("the benchmark measures memory on Linux and macOS only")
+        raise CapsNetError("the benchmark measures memory on Linux and macOS only")
     machine = f"{platform.machine()}, {os.cpu_count()} cores, TensorFlow {tf.__version__}"
     if not options.json:
         print(f"{machine}; medians of {options.repeats}; ratios are to the article's graph")
@@ -181,7 +197,7 @@ def run(options: argparse.Namespace) -> None:
         try:
             cases.append(compare(batch_size, side, options.repeats, options.memory_limit))
         except BrokenProcessPool as error:
-            raise capsnet.CapsNetError("a contender was killed; lower --memory-limit") from error
+            raise CapsNetError("a contender was killed; lower --memory-limit") from error
         if not options.json:
             print_comparison(cases[-1])
     if options.json:

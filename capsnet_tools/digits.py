@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageFilter
 
-from capsnet import Array
+from capsnet_support.basics import Array
 
 SIDE, BOX, CENTRE = 28, 20, 14
 THUMBNAIL = 48  # the paper's shading is estimated at this size

@@ -4,11 +4,17 @@ import argparse
 import json
 import shutil
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import capsnet
-from capsnet import CapsNetError, tf
+from capsnet_support.basics import CapsNetError
+from capsnet_support.checkpoints import state_step
+from capsnet_support.downloads import DOWNLOADS
+from capsnet_support.saving import write_checkpoint
+from capsnet_support.settings import DEFAULT_CHECKPOINT
+from capsnet_support.sizes import CAPS2_DIMS
+from capsnet_support.tf1 import muted_stderr, tf
 from capsnet_tools import extras
 
 INPUT = "images"
@@ -24,7 +30,7 @@ DEFAULT_PATHS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--format", choices=DEFAULT_PATHS, required=True)
-    add("--checkpoint", default=capsnet.DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
     add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
 
 
@@ -41,7 +47,7 @@ def frozen_graph(network: capsnet.Network) -> tf.Graph:
         )
         tf.identity(label, name="class")
         tf.reshape(lengths, [-1, classes], name="lengths")
-        tf.reshape(capsules, [-1, classes, capsnet.CAPS2_DIMS], name="capsules")
+        tf.reshape(capsules, [-1, classes, CAPS2_DIMS], name="capsules")
     return graph
 
 
@@ -54,7 +60,7 @@ def write_savedmodel(network: capsnet.Network, path: Path) -> None:
 def write_litert(network: capsnet.Network, path: Path) -> None:
     source = path.with_name("savedmodel for conversion")  # it gives the ends their names
     write_savedmodel(network, source)
-    with capsnet.muted_stderr():
+    with muted_stderr():
         path.write_bytes(tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(source)).convert())
 
 
@@ -62,7 +68,7 @@ def write_onnx(network: capsnet.Network, path: Path) -> None:
     import tf2onnx
 
     ends = {f"{name}:0": name for name in (INPUT, *OUTPUTS)}
-    with capsnet.muted_stderr():
+    with muted_stderr():
         model, _ = tf2onnx.convert.from_graph_def(
             frozen_graph(network).as_graph_def(),
             input_names=[*ends][:1],
@@ -76,15 +82,14 @@ def write_onnx(network: capsnet.Network, path: Path) -> None:
 def write_weights(network: capsnet.Network, path: Path) -> None:
     """A checkpoint without Adam's state. It has no latest state, so train never writes to it."""
     run = network.run
-    name = run.best or f"best-{run.step}"
+    # The paths of this machine mean nothing on another.
+    data = run.data if run.data in DOWNLOADS else Path(run.data).name
+    step = state_step(run.best)
+    shared = replace(run, best=None, latest=None, data=data, init_from=None)
+    shared.step = run.step if step is None else step
     path.mkdir()
     with network.session.graph.as_default():
-        saver = tf.train.Saver(tf.trainable_variables())
-        saver.save(network.session, str(path / name), write_meta_graph=False, write_state=False)
-    # The paths of this machine mean nothing on another.
-    data = run.data if run.data in capsnet.DOWNLOADS else Path(run.data).name
-    shared = replace(run, best=name, latest=None, data=data, init_from=None)
-    (path / capsnet.RUN_FILE).write_text(json.dumps(asdict(shared), indent=1))
+        write_checkpoint(network.session, tf.train.Saver(), path, shared, ["best"])
 
 
 WRITERS = {
@@ -99,8 +104,10 @@ def run(options: argparse.Namespace) -> None:
     if options.format == "onnx":
         extras.require("onnx")
     output = options.output or Path(DEFAULT_PATHS[options.format])
-    if output.exists():
-        raise CapsNetError(f"{output} exists; remove it, or choose another --output")
+    is_folder = options.format in ("savedmodel", "weights")
+    names = output / "classes.json" if is_folder else Path(f"{output}.classes.json")
+    for path in filter(Path.exists, (output, names)):
+        raise CapsNetError(f"{path} exists; remove it, or choose another --output")
     tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
     # Plain convolutions, which every runtime optimises, and no tiles.
     with (
@@ -110,6 +117,5 @@ def run(options: argparse.Namespace) -> None:
         WRITERS[options.format](network, Path(scratch, "model"))
         output.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(Path(scratch, "model"), output)
-    names = output / "classes.json" if output.is_dir() else Path(f"{output}.classes.json")
     names.write_text(json.dumps(network.run.class_names, ensure_ascii=False), encoding="utf-8")
     print(f"Wrote {output} and {names}")

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from capsnet import CapsNetError
+from capsnet_support.basics import CapsNetError
 
 LIBRARIES = {
     "pictures": ("PIL", "pillow"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from capsnet import Array, CapsNetError, ImageShape
+from capsnet_support.basics import Array, CapsNetError, ImageShape
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 # HEIC is listed so that a phone's photo is reported as unreadable, not passed over.

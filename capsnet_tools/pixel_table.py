@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-import capsnet
-from capsnet import Array, CapsNetError
+from capsnet_support.arrays import as_pixels
+from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.readers import check_data_size
+from capsnet_support.sizes import MIN_IMAGE_SIDE
 
-FEWEST_PIXELS = capsnet.MIN_IMAGE_SIDE**2
+FEWEST_PIXELS = MIN_IMAGE_SIDE**2
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
 PIXEL_HEADING = re.compile(r"(pixel|pix|px|p)?[ _-]?\d+([x_-]\d+)?")
 
@@ -68,7 +70,7 @@ def class_name(cell: str) -> str:
 
 def read_pixel_table(path: Path) -> tuple[Array, list[str]]:
     """Return bytes of [images, side, side, 1] and each image's class name."""
-    capsnet.check_data_size(path, 2 * path.stat().st_size)  # "0," becomes four bytes
+    check_data_size(path, 2 * path.stat().st_size)  # "0," becomes four bytes
     rows = table_rows(path)
     line, first = next(rows)
     label_column, columns, has_header = find_columns(path, first)
@@ -92,5 +94,5 @@ def read_pixel_table(path: Path) -> tuple[Array, list[str]]:
     if not images:
         raise CapsNetError(f"{path} has a header but no rows")
     side = math.isqrt(len(columns))
-    table = capsnet.as_pixels(np.reshape(images, (-1, side, side)), str(path))
+    table = as_pixels(np.reshape(images, (-1, side, side)), str(path))
     return np.rint(table).astype(np.uint8), labels

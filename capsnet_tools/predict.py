@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import capsnet
-from capsnet import Array, CapsNetError
+from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.files import numbered_names
+from capsnet_support.runs import Run
 from capsnet_tools import extras
 
 PRETRAINED = Path(capsnet.__file__).parent / "checkpoints" / "pretrained"
@@ -30,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepared(
-    options: argparse.Namespace, run: capsnet.Run, failures: list[Path]
+    options: argparse.Namespace, run: Run, failures: list[Path]
 ) -> Iterator[tuple[Path, Array | None]]:
     """Yield each readable picture as the network is to see it, or as None if it is blank."""
     from capsnet_tools import digits, pictures
@@ -57,7 +59,7 @@ def prepared(
 def free_name(folder: Path, stem: str) -> Path:
     """A name that overwrites neither a namesake's input nor the user's own picture."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.png" for number in itertools.count(1))
+    names = numbered_names(stem, ".png")
     return next(folder / name for name in names if not (folder / name).exists())
 
 
@@ -66,9 +68,7 @@ def classify(
 ) -> Iterator[Row]:
     while batch := list(itertools.islice(inputs, BATCH_SIZE)):
         images = [pixels / 255 for _, pixels in batch if pixels is not None]
-        results: Iterator[Array] = iter(
-            network.fetch("y_proba", images)[:, 0, :, 0] if images else []
-        )
+        results: Iterator[Array] = iter(network.predict(images).lengths if images else [])
         for path, pixels in batch:
             row: Row = {"file": str(path), "label": None, "lengths": None, "blank": pixels is None}
             if pixels is not None:

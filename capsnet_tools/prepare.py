@@ -9,8 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-import capsnet
-from capsnet import Array, CapsNetError
+from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.console import at_least
+from capsnet_support.data import stratified_share
+from capsnet_support.files import write_atomically
+from capsnet_support.readers import check_data_size
+from capsnet_support.sizes import MIN_IMAGE_SIDE
 from capsnet_tools import extras
 from capsnet_tools.pixel_table import read_pixel_table
 
@@ -37,14 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--size", type=size, help=f"SIDE or WIDTHxHEIGHT ({DEFAULT_SIDE}, or a smaller own size)")
     add("--grey", action="store_true", help="drop the colour")
     add("--test-share", type=share, default=0.2, help="if the source has no test folder (0.2)")
-    add("--seed", type=capsnet.at_least(0), default=42, help="of the split (42)")
+    add("--seed", type=at_least(0), default=42, help="of the split (42)")
 
 
 def size(text: str) -> tuple[int, int]:
     width, _, height = text.lower().replace("×", "x").partition("x")
     sides = int(height or width), int(width)
-    if not all(capsnet.MIN_IMAGE_SIDE <= side <= LARGEST_SIDE for side in sides):
-        raise argparse.ArgumentTypeError(f"a side is {capsnet.MIN_IMAGE_SIDE} to {LARGEST_SIDE}")
+    if not all(MIN_IMAGE_SIDE <= side <= LARGEST_SIDE for side in sides):
+        raise argparse.ArgumentTypeError(f"a side is {MIN_IMAGE_SIDE} to {LARGEST_SIDE}")
     return sides
 
 
@@ -90,10 +94,10 @@ def read_folders(source: Path, sides: tuple[int, int] | None) -> Labelled:
     paths, classes, parts = map(list, zip(*list_pictures(source), strict=True))
     if sides is None:
         width, height = own = pictures.read_picture(paths[0]).size
-        fits = all(capsnet.MIN_IMAGE_SIDE <= side <= DEFAULT_SIDE for side in own)
+        fits = all(MIN_IMAGE_SIDE <= side <= DEFAULT_SIDE for side in own)
         shared = fits and all(pictures.read_picture(path).size == own for path in paths)
         sides = (height, width) if shared else (DEFAULT_SIDE, DEFAULT_SIDE)
-    capsnet.check_data_size(source, len(paths) * sides[0] * sides[1] * 3)
+    check_data_size(source, len(paths) * sides[0] * sides[1] * 3)
     pixels = [pictures.resize(pictures.read_picture(path), (*sides, 3)) for path in paths]
     return Labelled(np.array(pixels), classes, parts)
 
@@ -103,7 +107,7 @@ def read_table(source: Path, sides: tuple[int, int] | None) -> Labelled:
 
     pixels, classes = read_pixel_table(source)
     if sides:
-        capsnet.check_data_size(source, len(pixels) * sides[0] * sides[1])
+        check_data_size(source, len(pixels) * sides[0] * sides[1])
         pixels = np.array([pictures.resize(pictures.as_picture(p), (*sides, 1)) for p in pixels])
     return Labelled(pixels, classes, ["train"] * len(classes))
 
@@ -128,7 +132,7 @@ def split(data: Labelled, test_share: float, seed: int) -> dict[str, Array]:
             )
     for part, part_share in to_hold_out:
         rows = np.flatnonzero(parts == "train")
-        parts[rows[capsnet.stratified_share(labels[rows], part_share, seed % 2**32)]] = part
+        parts[rows[stratified_share(labels[rows], part_share, seed % 2**32)]] = part
     arrays = {"class_names": np.array(names)}
     for part in ("train", "val", "test"):
         if part not in parts:
@@ -150,7 +154,7 @@ def run(options: argparse.Namespace) -> None:
     arrays, content = split(data, options.test_share, options.seed), io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, **arrays)
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    capsnet.write_atomically(options.output, content.getvalue())
+    write_atomically(options.output, content.getvalue())
     _, height, width, channels = data.pixels.shape
     counts = ", ".join(f"{len(arrays[f'y_{part}'])} {part}" for part in ("train", "val", "test"))
     print(f"{options.output}: {counts}; {width}×{height} {'grey' if channels == 1 else 'colour'}")

@@ -5,19 +5,29 @@ import base64
 import html
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import capsnet
-from capsnet import Array, Network, Split
+from capsnet import Network
+from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.checkpoints import read_checkpoint
+from capsnet_support.data import Split, numbered_classes
+from capsnet_support.files import numbered_names
+from capsnet_support.messages import flag
+from capsnet_support.parts import STOCK, check_forward_parts
+from capsnet_support.runs import load_run_data
+from capsnet_support.settings import DEFAULT_CHECKPOINT
+from capsnet_support.sizes import CAPS2_DIMS
 from capsnet_tools import extras
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+TITLE = "CapsNet report: "
 NUDGES = np.linspace(-0.25, 0.25, 11)
 MOST_MISTAKES = 24
 MOST_CLASSES = 10  # side by side in one figure
@@ -57,7 +67,7 @@ class Section:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--checkpoint", default=capsnet.DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
     add("--data", help="as for train (the run's)")
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--output", type=Path, default="report", help="a folder, or the .html itself (%(default)s)")
@@ -75,7 +85,7 @@ def confident_mistakes(labels: Array, lengths: Array) -> Array:
 
 def nudged_drawings(network: Network, image: Array) -> Array:
     """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
-    dims, winner = capsnet.CAPS2_DIMS, network.fetch("y_pred", image)[0]
+    dims, winner = CAPS2_DIMS, network.fetch("y_pred", image)[0]
     masked = network.fetch("decoder_input", image)[0]
     inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
     feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
@@ -131,7 +141,7 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     example = examples[len(examples) // 2 :][:1]
     image, name = example.images[0], names[example.labels[0]]
     nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
-    dimensions = capsnet.numbered_classes(capsnet.CAPS2_DIMS)
+    dimensions = numbered_classes(CAPS2_DIMS)
     figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
     text = f"One image of the class {name}. Each column moves one of its capsule's 16 dimensions."
     text += " The softmax blackens these too." * bool(black)
@@ -147,14 +157,31 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     yield Section("couplings", "Routing, round by round", text, figure)
 
 
-def render(section: Section, folder: Path) -> str:
+def encoded(path: Path) -> str:
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def earlier_report(page: Path) -> str:
+    """The page that this report replaces. One that we did not write is refused."""
+    content = page.read_text(encoding="utf-8", errors="replace") if page.exists() else ""
+    if content and f"<title>{TITLE}" not in content:
+        raise CapsNetError(f"{page} exists and is no report; choose another --output")
+    return content
+
+
+def figure_path(folder: Path, name: str, earlier_page: str) -> Path:
+    """A PNG is ours to replace only if the earlier page holds it, byte for byte."""
+    paths = (folder / each for each in numbered_names(name, ".png"))
+    return next(p for p in paths if not p.exists() or f'base64,{encoded(p)}"' in earlier_page)
+
+
+def render(section: Section, folder: Path, earlier_page: str = "") -> str:
     """Save a section's figure as a PNG, and return its HTML with that PNG inside."""
     markup = f"<h2>{section.heading}</h2>\n<p>{html.escape(section.text)}</p>\n"
     if section.figure:
-        path = folder / f"{section.name}.png"
+        path = figure_path(folder, section.name, earlier_page)
         section.figure.savefig(path, dpi=110)
-        encoded = base64.b64encode(path.read_bytes()).decode()
-        markup += f'<img alt="{section.heading}" src="data:image/png;base64,{encoded}">\n'
+        markup += f'<img alt="{section.heading}" src="data:image/png;base64,{encoded(path)}">\n'
     return markup
 
 
@@ -165,27 +192,34 @@ def run(options: argparse.Namespace) -> None:
     from capsnet_tools import figures
 
     page = options.output if options.output.suffix == ".html" else options.output / "report.html"
-    with capsnet.restore(options.checkpoint, fast=True) as network:
-        run = network.run
-        split = getattr(capsnet.load_run_data(run, options.data), options.split)
-        lengths = network.fetch("y_proba", split.images)[:, 0, :, 0]
+    earlier_page = earlier_report(page)
+    run, _, weights = read_checkpoint(options.checkpoint)  # once, for a train may be replacing it
+    check_forward_parts(run.parts, STOCK, options.checkpoint)
+    with Network(run, fast=True, optimiser=False) as network:
+        network.load(weights)
+        split = getattr(load_run_data(run, options.data), options.split)
+        _, lengths = network.score_with_lengths(split)
+    one_at_a_time = replace(run, settings=replace(run.settings, batch_size=1))
     page.parent.mkdir(parents=True, exist_ok=True)
     with (
-        capsnet.restore(options.checkpoint, batch_size=1) as network,  # it names the couplings
+        Network(one_at_a_time, optimiser=False) as network,  # it names the couplings
         matplotlib.style.context(figures.STYLE),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # letters the font lacks
     ):
-        body = "".join(render(each, page.parent) for each in sections(network, split, lengths))
+        network.load(weights)
+        body = "".join(
+            render(each, page.parent, earlier_page) for each in sections(network, split, lengths)
+        )
     wrong = int((lengths.argmax(axis=1) != split.labels).sum())
     summary = (
         f"{1 - wrong / len(split):.2%} right on the {len(split):,} {options.split} images "
         f"({wrong:,} mistakes). Classes: {', '.join(run.class_names)}."
     )
     settings = "".join(
-        f"<tr><th>{capsnet.flag(name)}</th><td>{value}</td></tr>"
+        f"<tr><th>{flag(name)}</th><td>{value}</td></tr>"
         for name, value in asdict(run.settings).items()
     )
-    title = html.escape(f"CapsNet report: {Path(options.checkpoint).resolve().name}")
+    title = html.escape(f"{TITLE}{Path(options.checkpoint).resolve().name}")
     content = PAGE.format(
         title=title, summary=html.escape(summary), sections=body, settings=settings
     )

@@ -1,7 +1,12 @@
+import contextlib
 import gzip
 import hashlib
 import json
+import os
 import struct
+import subprocess
+import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,3 +105,24 @@ def write_idx_folder(folder, arrays, name=lambda stem: f"{stem}.gz", pack=gzip.c
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pack(idx_bytes(arrays[key])))
     return folder
+
+
+@contextlib.contextmanager
+def training_process(folder, *flags):
+    command = [sys.executable, SCRIPT, "train", f"--checkpoint={folder}", *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(process, folder, pattern):
+    while not list(folder.glob(pattern)):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+
+
+def cut(path):
+    os.truncate(path, path.stat().st_size // 2)

@@ -1,12 +1,8 @@
-import contextlib
 import json
 import os
 import resource
 import shutil
 import signal
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pytest
@@ -16,30 +12,16 @@ from helpers import (
     TINY_FLAGS,
     article_images,
     article_weights,
+    cut,
     outcome,
     run_file,
     saved_arrays,
+    training_process,
+    wait_for,
 )
 
 import capsnet
 from capsnet import tf
-
-
-@contextlib.contextmanager
-def training_process(folder, *flags):
-    command = [sys.executable, SCRIPT, "train", f"--checkpoint={folder}", *flags]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def wait_for(process, folder, pattern):
-    while not list(folder.glob(pattern)):
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.002)
 
 
 def test_a_run_stopped_moved_and_extended_ends_bit_for_bit(cli, tiny, tiny_run, tmp_path):
@@ -77,7 +59,7 @@ def test_a_worse_epoch_after_a_resume_leaves_the_best_alone(cli, run_copy):
     assert cli("eval", "--checkpoint", run_copy, "--json").json() == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_a_second_train_is_refused(number, cli, tiny, tmp_path):
     flags = [f"--data={tiny}", "--batch-size=7", "--epochs=1000"]
     with training_process(tmp_path / "run", *flags) as process:
@@ -91,17 +73,6 @@ def test_a_signal_saves_and_a_second_train_is_refused(number, cli, tiny, tmp_pat
     for name in ("run", "whole"):
         cli("train", "--checkpoint", tmp_path / name, *flags, "--max-steps", step + 1).ok()
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
-
-
-def test_kills_in_the_middle_of_saves_lose_nothing(cli, tiny, tiny_run, tmp_path):
-    flags = [f"--data={tiny}", *TINY_FLAGS, "--save-every=0"]
-    for moment in ("latest-1.data*", "latest-2.index", "best-3.data*"):
-        with training_process(tmp_path, *flags) as process:
-            wait_for(process, tmp_path, moment)
-        assert process.returncode == -signal.SIGKILL
-        cli("eval", "--checkpoint", tmp_path).ok()
-    cli("train", "--checkpoint", tmp_path).ok()
-    assert outcome(tmp_path) == outcome(tiny_run)
 
 
 def test_a_save_that_runs_out_of_room_spares_the_run(cli, tiny_run, run_copy):
@@ -135,10 +106,6 @@ def test_a_resume_with_other_settings_or_data_is_refused(cli, tiny_run, run_copy
     ]:
         cli("train", "--checkpoint", run_copy, *flags).refused(words)
     assert outcome(run_copy) == outcome(tiny_run)
-
-
-def cut(path):
-    os.truncate(path, path.stat().st_size // 2)
 
 
 def overwrite(path):

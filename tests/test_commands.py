@@ -93,8 +93,9 @@ def test_data_that_does_not_fit_the_checkpoint_is_refused(cli, tiny_run, tiny_ar
     cli("train", *flags).refused("the checkpoint")
 
 
-def test_the_script_runs_alone_with_its_defaults(tiny, tmp_path):
+def test_the_script_and_its_support_run_with_its_defaults(tiny, tmp_path):
     shutil.copy(SCRIPT, tmp_path)
+    shutil.copytree(ROOT / "capsnet_support", tmp_path / "capsnet_support")
 
     def run(*arguments):
         command = [sys.executable, "capsnet.py", *arguments]

@@ -11,19 +11,20 @@ both_graphs = pytest.mark.parametrize("fast", [False, True], ids=["article", "fa
 # The article's tensors, in its order.
 SHAPES = """
     X B,28,28,1  conv1 B,20,20,256  conv2 B,6,6,256  caps1_raw B,1152,8  caps1_output B,1152,8
-    W 1,1152,10,16,8  W_tiled B,1152,10,16,8  caps1_output_expanded B,1152,8,1
-    caps1_output_tile B,1152,1,8,1  caps1_output_tiled B,1152,10,8,1  caps2_predicted B,1152,10,16,1
-    raw_weights B,1152,10,1,1  routing_weights B,1152,10,1,1  weighted_predictions B,1152,10,16,1
-    weighted_sum B,1,10,16,1  caps2_output_round_1 B,1,10,16,1
-    caps2_output_round_1_tiled B,1152,10,16,1  agreement B,1152,10,1,1
-    raw_weights_round_2 B,1152,10,1,1  routing_weights_round_2 B,1152,10,1,1
-    weighted_predictions_round_2 B,1152,10,16,1  weighted_sum_round_2 B,1,10,16,1
-    caps2_output_round_2 B,1,10,16,1  y_proba B,1,10,1  y_proba_argmax B,1,1  y_pred B  y B  T B,10
-    caps2_output_norm B,1,10,1,1  present_error B,10  absent_error B,10  L B,10  margin_loss -
-    mask_with_labels -  reconstruction_targets B  reconstruction_mask B,10
-    caps2_output_masked B,1,10,16,1  decoder_input B,160  hidden1 B,512  hidden2 B,1024
-    decoder_output B,784  X_flat B,784  squared_difference B,784  reconstruction_loss -  loss -
-    correct B  accuracy -
+    W_init 1,1152,10,16,8  W 1,1152,10,16,8  W_tiled B,1152,10,16,8
+    caps1_output_expanded B,1152,8,1  caps1_output_tile B,1152,1,8,1
+    caps1_output_tiled B,1152,10,8,1  caps2_predicted B,1152,10,16,1  raw_weights B,1152,10,1,1
+    routing_weights B,1152,10,1,1  weighted_predictions B,1152,10,16,1  weighted_sum B,1,10,16,1
+    caps2_output_round_1 B,1,10,16,1  caps2_output_round_1_tiled B,1152,10,16,1
+    agreement B,1152,10,1,1  raw_weights_round_2 B,1152,10,1,1
+    routing_weights_round_2 B,1152,10,1,1  weighted_predictions_round_2 B,1152,10,16,1
+    weighted_sum_round_2 B,1,10,16,1  caps2_output_round_2 B,1,10,16,1  y_proba B,1,10,1
+    y_proba_argmax B,1,1  y_pred B  y B  T B,10  caps2_output_norm B,1,10,1,1
+    present_error_raw B,1,10,1,1  absent_error_raw B,1,10,1,1  present_error B,10  absent_error B,10
+    L B,10  margin_loss -  mask_with_labels -  reconstruction_targets B  reconstruction_mask B,10
+    reconstruction_mask_reshaped B,1,10,1,1  caps2_output_masked B,1,10,16,1  decoder_input B,160
+    hidden1 B,512  hidden2 B,1024  decoder_output B,784  X_flat B,784  squared_difference B,784
+    reconstruction_loss -  loss -  correct B  accuracy -
 """
 
 

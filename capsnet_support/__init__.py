@@ -1,0 +1,1 @@
+"""What capsnet.py imports: data, checkpoints and the console. It needs tensorflow and numpy."""

@@ -1,0 +1,117 @@
+"""The script's flags, and one-line errors for every command."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from capsnet_support.basics import CapsNetError
+from capsnet_support.messages import flag, note, say
+from capsnet_support.progress import BROKEN_PIPE
+from capsnet_support.settings import DEFAULT_CHECKPOINT, PRESETS, Settings, as_settings
+from capsnet_support.sizes import MEMORY_LIMIT_GB
+from capsnet_support.starts import SAVE_EVERY_SECONDS
+from capsnet_support.tf1 import tf
+
+Action = Callable[[argparse.Namespace], None]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def at_least(low: float) -> Callable[[str], float]:
+    """The type of a flag that takes a number of `low`'s type."""
+
+    def number(text: str) -> float:
+        if not type(low)(text) >= low:
+            raise argparse.ArgumentTypeError(f"must be {low:g} or more, not {text}")
+        return type(low)(text)
+
+    return number
+
+
+def script_parser(train: Action, evaluate: Action, print_shapes: Action) -> Parser:
+    parser = Parser(prog="capsnet", description="A capsule network for MNIST and your own images.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    training = commands.add_parser("train", help="train, or resume, and keep the best checkpoint")
+    scoring = commands.add_parser("eval", help="score the best checkpoint")
+    shapes = commands.add_parser("shapes", help="list the named tensors and count the parameters")
+    for command, action in ((training, train), (scoring, evaluate), (shapes, print_shapes)):
+        command.set_defaults(action=action)
+        add = command.add_argument
+        add("--data", help="mnist, fashion-mnist, an IDX folder or an .npz (the run's, or mnist)")
+        add("--fast", action="store_true", help="compute the same network with less work")
+    for add in (training.add_argument, scoring.add_argument):
+        add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+        add(
+            "--memory-limit",
+            type=at_least(0.0),
+            default=MEMORY_LIMIT_GB,
+            help="in GB (%(default)g)",
+        )
+
+    add = training.add_argument
+    add("--max-steps", type=at_least(0), metavar="N", help="stop, resumably, at step N")
+    add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
+    add(
+        "--save-every",
+        type=at_least(0.0),
+        default=SAVE_EVERY_SECONDS,
+        help="in seconds (%(default)g)",
+    )
+    add = scoring.add_argument
+    add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
+    add("--batch-size", type=int, help="images at a time (the run's)")
+    add("--json", action="store_true", help="print one JSON object")
+
+    for command in (training, shapes):
+        add = command.add_argument_group("settings (the article's in brackets)").add_argument
+        add("--preset", choices=PRESETS, help="a set of the settings below (article)")
+        for spec in fields(Settings):
+            kind: dict[str, Any] = {"type": spec.type, "choices": spec.metadata["one_of"]}
+            if spec.type is bool:
+                kind = {"action": argparse.BooleanOptionalAction}
+            add(flag(spec.name), help=f"{spec.metadata['help']} ({spec.default})", **kind)
+    return parser
+
+
+def given_settings(options: argparse.Namespace) -> dict[str, Any]:
+    flags = {spec.name: getattr(options, spec.name, None) for spec in fields(Settings)}
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def chosen_settings(options: argparse.Namespace, base: Settings) -> Settings:
+    """A flag overrides the preset, which overrides `base`."""
+    return as_settings(options.preset, base, given_settings(options))
+
+
+def run_command(parser: Parser, arguments: Sequence[str] | None) -> int:
+    """Run the parsed command's `action`, turn a fault into one line, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parser.parse_args(arguments)
+    try:
+        options.action(options)
+    except KeyboardInterrupt as stop:
+        return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
+    except BrokenPipeError:
+        return 128 + BROKEN_PIPE
+    except (CapsNetError, OSError) as error:
+        message = str(error)
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        message = (
+            "out of memory or disk space; reduce --batch-size or the image size, or use --fast"
+        )
+    else:
+        return 0
+    finally:
+        if not say("", end=""):  # or Python would complain of the unwritten rest as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    note(f"{parser.prog}: error: {' '.join(message.splitlines())}")
+    return 1

@@ -1,0 +1,77 @@
+"""Write a file whole or not at all, and keep a folder to one writer."""
+
+import contextlib
+import itertools
+import os
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsnet_support.basics import CapsNetError
+from capsnet_support.messages import note
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the old file or the new one, whatever happens meanwhile."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(content)
+        flush_to_disk(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":  # Windows cannot open a folder
+        flush_to_disk(path.parent)
+
+
+def flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def numbered_names(stem: str, suffix: str, mark: str = "-") -> Iterator[str]:
+    """history.csv, history-2.csv and so on: the names to try when the first is taken."""
+    yield stem + suffix
+    yield from (f"{stem}{mark}{number}{suffix}" for number in itertools.count(2))
+
+
+def lock(path: Path) -> sqlite3.Connection:
+    """SQLite's lock works on every system, between threads too, and ends when its process does."""
+    connection = sqlite3.connect(path, timeout=0)
+    try:
+        connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def has_locks(folder: Path) -> bool:
+    """A file system without locks calls every file busy, even one that nobody else knows of."""
+    with tempfile.TemporaryDirectory(prefix=".lock-", dir=folder) as private:
+        try:
+            lock(Path(private, "lock")).close()
+        except sqlite3.Error:
+            return False
+    return True
+
+
+@contextlib.contextmanager
+def exclusive_use(folder: Path) -> Iterator[None]:
+    """Refuse a folder that another train holds, and hold it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "lock").exists():
+        (folder / "lock").touch()
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.callback(lock(folder / "lock").close)
+        except sqlite3.Error as error:
+            if "locked" in str(error) and has_locks(folder):
+                raise CapsNetError(f"{folder} is in use by another train ({error})") from error
+            note(f"Note: {folder} cannot be locked, so take care to run one train in it at a time")
+        yield

@@ -1,0 +1,51 @@
+"""Lines for the user. A stream that is missing or has closed never raises here."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import TextIO
+
+
+def write(stream: TextIO | None, text: str) -> bool:
+    """Return False if the stream's reader has gone, as after `| head` or a closed terminal."""
+    if stream is None or getattr(stream, "closed", False):
+        return True
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        return False
+    return True
+
+
+def say(text: str, end: str = "\n") -> bool:
+    return write(sys.stdout, text + end)
+
+
+def note(text: str) -> None:
+    write(sys.stderr, text + "\n")
+
+
+def on_terminal() -> bool:
+    try:
+        return sys.stdout.isatty()
+    except (AttributeError, ValueError):
+        return False
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def command(name: str, *arguments: object) -> str:
+    """A command that can be pasted into the user's shell, in a checkout or after an install."""
+    if name not in ("train", "eval"):
+        program = "python -m capsnet_tools"
+    elif Path("capsnet.py").is_file():
+        program = "python capsnet.py"
+    else:
+        program = "python -m capsnet"
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return f"{program} {name} {join([str(argument) for argument in arguments])}"

@@ -1,0 +1,97 @@
+"""Settings, presets and the learning rate's schedules."""
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from capsnet_support.basics import CapsNetError
+from capsnet_support.messages import flag
+
+DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
+
+
+def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: Any = None) -> Any:
+    return field(default=default, metadata={"help": meaning, "within": within, "one_of": one_of})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a run's result. Each field is a flag, and the defaults are the article's."""
+
+    epochs: int = setting(10, "passes over the training set", within=(1, math.inf))
+    batch_size: int = setting(50, "images in a step", within=(1, math.inf))
+    seed: int = setting(42, "seed of the weights, the shuffling and the augmentation")
+    routing_rounds: int = setting(2, "rounds of routing by agreement", within=(1, 20))
+    conv2_relu: bool = setting(True, "apply a ReLU after conv2")
+    w_stddev: float = setting(0.01, "standard deviation of W at the start")
+    decoder_activation: str = setting("softmax", "of the last layer", one_of=("softmax", "sigmoid"))
+    reconstruction_weight: float = setting(0.0005, "weight of the squared pixel error in the loss")
+    reconstruction_error: str = setting("mean", "over an image's pixels", one_of=("mean", "sum"))
+    learning_rate: float = setting(0.001, "Adam's rate, or its peak under a schedule")
+    schedule: str = setting("constant", "of the rate", one_of=("constant", "exponential", "linear"))
+    decay: float = setting(0.9, "factor an epoch of the exponential schedule", within=(0, 1))
+    shift: int = setting(0, "move training images by up to this many pixels", within=(0, 100))
+    warp: float = setting(0.0, "rotate, scale and shear them; 1 is ±12° and ±12%%", within=(0, 4))
+    elastic: float = setting(0.0, "bend them smoothly, by about this many pixels", within=(0, 10))
+    flip: bool = setting(False, "mirror half of them left to right")
+    erase: float = setting(0.0, "share of them that lose a random rectangle", within=(0, 1))
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = getattr(self, spec.name)
+            if isinstance(value, np.generic):  # as from a sweep; run.json needs plain numbers
+                value = value.item()
+                object.__setattr__(self, spec.name, value)
+            check_setting(spec, value)
+
+
+def check_setting(spec: Any, value: Any) -> None:
+    name, choices = flag(spec.name), spec.metadata["one_of"]
+    low, high = spec.metadata["within"]
+    if choices:
+        if value not in choices:
+            raise CapsNetError(f"{name} must be one of {choices}, not {value!r}")
+    elif not isinstance(value, int | float):
+        raise CapsNetError(f"{name} must be a number, not {value!r}")
+    elif not (low <= value <= high and value < math.inf):
+        allowed = f"{low} or more" if high == math.inf else f"from {low} to {high}"
+        raise CapsNetError(f"{name} must be {allowed}, not {value}")
+    elif spec.type is int and value != int(value):
+        raise CapsNetError(f"{name} must be a whole number, not {value}")
+
+
+ARTICLE = Settings()
+MENDED = replace(ARTICLE, decoder_activation="sigmoid", reconstruction_error="sum", w_stddev=0.1)
+PRESETS = {
+    "article": ARTICLE,
+    "paper": replace(
+        MENDED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
+        epochs=20, batch_size=128, decay=0.85,
+    ),
+    "tuned": replace(
+        MENDED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
+    ),
+}  # fmt: skip
+
+
+def as_settings(given: Settings | str | None, base: Settings, changes: dict[str, Any]) -> Settings:
+    """Single changes override the given settings or preset, which override `base`."""
+    if isinstance(given, str):
+        if given not in PRESETS:
+            raise CapsNetError(f"there is no preset {given!r}; there are {', '.join(PRESETS)}")
+        given = PRESETS[given]
+    names = [spec.name for spec in fields(Settings)]
+    if unknown := [name for name in changes if name not in names]:
+        raise CapsNetError(f"there is no setting {unknown[0]!r}; there are {', '.join(names)}")
+    return replace(given or base, **changes)
+
+
+def learning_rate_at(settings: Settings, step: int, steps_per_epoch: int) -> float:
+    if settings.schedule == "exponential":
+        return float(settings.learning_rate * settings.decay ** (step / steps_per_epoch))
+    if settings.schedule == "linear":  # up for the first twentieth, then down to zero
+        done = (step + 0.5) / (settings.epochs * steps_per_epoch)
+        return settings.learning_rate * min(done / 0.05, (1 - done) / 0.95)
+    return settings.learning_rate

@@ -1,0 +1,28 @@
+"""TensorFlow 1's interface, loaded quietly."""
+
+import contextlib
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def muted_stderr() -> Iterator[None]:
+    """Hide the notices of TensorFlow's C++ side that no log level silences."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # a process may have no standard error
+            stderr = stack.enter_context(os.fdopen(os.dup(2), "wb"))
+            nowhere = stack.enter_context(Path(os.devnull).open("wb"))
+            os.dup2(nowhere.fileno(), 2)
+            stack.callback(os.dup2, stderr.fileno(), 2)
+        yield
+
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine() in ("x86_64", "AMD64"):
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as on recent CPUs; faster batched matmuls
+with muted_stderr():
+    import tensorflow.compat.v1 as tf
+
+Tensors = dict[str, tf.Tensor]

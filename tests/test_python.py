@@ -1,0 +1,239 @@
+"""fit, restore and the parts that a user can replace."""
+
+import io
+import os
+import re
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from helpers import AWKWARD_NAMES, ROOT, outcome, run_file, saved_arrays
+
+import capsnet
+from capsnet import CapsNetError, tf
+
+TINY = capsnet.Settings(epochs=2, batch_size=7)
+
+
+def pixel_capsules(X, settings, fast, is_training):
+    """Capsules of 4 straight from the pixels. With no conv2, a run is small and quick."""
+    gain = tf.Variable(0.5, name="gain")
+    return capsnet.squash(gain * tf.reshape(X, [-1, 81, 4]), axis=-1)
+
+
+def biased_mean(caps1_output, W, rounds):
+    bias = capsnet.variable("caps2_bias", W.shape[2:4], tf.zeros_initializer())
+    return capsnet.squash(tf.einsum("nkij,bnj->bki", W[0], caps1_output) + bias, axis=-1)
+
+
+def doubled_margin(tensors, settings):
+    offset = capsnet.variable("offset", [], tf.ones_initializer())
+    return 2 * tensors["margin_loss"] + tf.square(offset)
+
+
+def first_seven(train, settings, step):
+    return train[:7].images, train[:7].labels
+
+
+FORWARD = {"primary_capsules": pixel_capsules, "routing": biased_mean}
+PARTS = FORWARD | {"loss": doubled_margin, "batches": first_seven}
+
+
+@pytest.fixture(scope="module")
+def own_run(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    capsnet.fit(tiny, TINY, checkpoint=folder, **PARTS)
+    return folder
+
+
+def test_fit_in_a_thread_without_streams_is_train(
+    tiny_arrays, tiny_run, cli, tmp_path, monkeypatch
+):
+    pair = tiny_arrays["x_train"], tiny_arrays["y_train"]
+    closed = io.StringIO()
+    closed.close()
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as thread:
+        patch.setattr(os, "chdir", None)
+        for stream in (None, closed):  # the second time, as when a cell is run again
+            patch.setattr(sys, "stdout", stream)
+            patch.setattr(sys, "stderr", stream)
+            run = thread.submit(capsnet.fit, pair, TINY, checkpoint=tmp_path).result()
+            assert (run.step, len(run.history), run.class_names) == (6, 2, ["0", "1", "2"])
+    assert outcome(tmp_path) == outcome(tiny_run)
+    cli("eval", "--checkpoint", tmp_path).refused("arrays in memory", "--data")
+
+
+def test_every_form_of_arrays_is_the_same_data(tiny, tiny_arrays):
+    x, y, x_test, y_test = tiny_arrays.values()
+    for form in (tiny_arrays, ((x, y), (x_test, y_test)), (x / 255, y.tolist()), np.load(tiny)):
+        assert capsnet.load_data(form).fingerprint() == capsnet.load_data(tiny).fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"settings": "best"}, "no preset 'best'"),
+        ({"epoch": 3}, "no setting 'epoch'"),
+        ({"epochs": "3"}, "must be a number"),
+        ({"batch_size": 2.5}, "must be a whole number"),
+        ({"data": np.zeros((5, 18, 18))}, "images, labels"),
+        ({"data": {"x_train": 0, "y_train": 0, "extra": 0}}, "'extra'"),
+        ({"data": {"x_train": 0}}, "lacks y_train"),
+        ({"routing": lambda caps1_output, W, rounds: caps1_output}, r"return \[B, 3, 16\]"),
+        ({"batches": lambda *_: {"image": 0}}, "feeds 'image'"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, words, tiny, tmp_path):
+    given = {"data": tiny, "primary_capsules": pixel_capsules} | arguments
+    with pytest.raises(CapsNetError, match=words):
+        capsnet.fit(checkpoint=tmp_path, **given)
+
+
+def test_own_parts_train_their_variables_and_compute_what_they_say(own_run, tiny_arrays):
+    images, labels = tiny_arrays["x_test"], tiny_arrays["y_test"]
+    saved = saved_arrays(own_run, "best")
+    assert saved["gain"] != 0.5 and saved["offset"] < 1 and saved["caps2_bias"].any()
+    primary = reference.squash(saved["gain"] * images.reshape(-1, 81, 4) / 255)
+    sums = np.einsum("nkij,bnj->bki", saved["W"][0], primary) + saved["caps2_bias"]
+    lengths = reference.length(reference.squash(sums))
+    margin = np.mean([reference.margin_loss(*pair) for pair in zip(lengths, labels, strict=True)])
+    with capsnet.restore(own_run, loss=doubled_margin, **FORWARD) as network:
+        np.testing.assert_allclose(network.predict(images).lengths, lengths, atol=1e-6)
+        expected = 2 * margin + saved["offset"] ** 2
+        assert network.fetch("loss", images, labels) == pytest.approx(expected, rel=1e-5)
+
+
+def test_own_parts_resume_bit_for_bit_and_their_batches_are_used(own_run, tiny, tmp_path):
+    steps = []
+
+    def first_seven(train, settings, step):
+        steps.append(step)
+        return {"X": train[:7].images, "y": train[:7].labels}
+
+    for max_steps in (4, None):
+        parts = PARTS | {"batches": first_seven}
+        capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=max_steps, **parts)
+    assert steps == list(range(6))
+    assert outcome(tmp_path) == outcome(own_run)
+
+
+def test_a_checkpoint_without_its_parts_is_refused_by_name(own_run, tiny, cli, tool, tmp_path):
+    assert run_file(own_run)["parts"] == {role: part.__name__ for role, part in PARTS.items()}
+    cli("eval", "--checkpoint", own_run).refused("pixel_capsules")
+    cli("train", "--checkpoint", own_run).refused("first_seven")
+    cli("train", "--init-from", own_run, "--checkpoint", tmp_path).refused("pixel_capsules")
+    for command in (["report"], ["export", "--format=weights"]):
+        flags = ["--checkpoint", own_run, "--output", tmp_path / "out"]
+        tool(*command, *flags).refused("pixel_capsules")
+    for routing in (None, capsnet.route_without_predictions):
+        with pytest.raises(CapsNetError, match="biased_mean"):
+            capsnet.restore(own_run, primary_capsules=pixel_capsules, routing=routing)
+    with pytest.raises(CapsNetError, match="doubled_margin"):
+        capsnet.fit(tiny, checkpoint=own_run, **PARTS | {"loss": None})
+
+
+def test_a_stock_checkpoint_takes_a_routing_without_variables(tiny_run, tiny_arrays):
+    def one_round(caps1_output, W, rounds):
+        return capsnet.route_without_predictions(caps1_output, W, 1)
+
+    images, weights = tiny_arrays["x_test"][..., None] / 255, saved_arrays(tiny_run, "best")
+    expected = reference.forward(weights, images, [0] * 9, capsnet.Settings(routing_rounds=1))
+    with capsnet.restore(tiny_run, routing=one_round) as network:
+        np.testing.assert_allclose(network.predict(images).lengths, expected["y_proba"], atol=1e-6)
+    with pytest.raises(CapsNetError, match="no variable caps2_bias"):
+        capsnet.restore(tiny_run, routing=biased_mean)
+
+
+def test_predict_names_one_colour_picture(named_run):
+    picture = np.random.RandomState(0).randint(0, 256, (17, 18, 3))
+    weights, settings = saved_arrays(named_run, "best"), capsnet.Settings(routing_rounds=3)
+    expected = reference.forward(weights, picture[None] / 255, [0], settings)["y_proba"]
+    with capsnet.restore(named_run) as network:
+        names, lengths = network.predict(picture)
+    assert names == [AWKWARD_NAMES[expected.argmax()]]
+    np.testing.assert_allclose(lengths, expected, atol=1e-5)
+
+
+def test_restore_builds_adam_only_when_asked(tiny_run):
+    with capsnet.restore(tiny_run) as network:
+        graph = network.session.graph
+        assert not any("Adam" in op.name for op in graph.get_operations())
+        assert graph.get_operation_by_name("training_op") is network.tensors["training_op"]
+
+
+def test_threads_restore_without_touching_the_process(tiny_run, tiny_arrays, monkeypatch):
+    def lengths(_):
+        with capsnet.restore(tiny_run) as network:
+            return network.predict(tiny_arrays["x_test"]).lengths.tolist()
+
+    monkeypatch.setattr(os, "chdir", None)
+    monkeypatch.setattr(signal, "signal", None)
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lengths, range(3))) == [lengths(0)] * 3
+    monkeypatch.undo()
+
+
+def test_ctrl_c_saves_and_is_a_keyboard_interrupt(tiny, tmp_path):
+    def interrupting(train, settings, step):
+        if step == 1:
+            signal.raise_signal(signal.SIGINT)
+        return capsnet.training_batch(train, settings, step)
+
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        capsnet.fit(tiny, TINY, checkpoint=tmp_path, batches=interrupting, **FORWARD)
+    assert (run_file(tmp_path)["step"], signal.getsignal(signal.SIGINT)) == (2, handler)
+
+
+def test_two_passes_share_their_weights():
+    images = np.random.RandomState(0).rand(2, 17, 17, 1).astype("float32")
+    with tf.Graph().as_default(), tf.Session() as session:
+        with tf.variable_scope("", reuse=tf.AUTO_REUSE):
+            first = capsnet.forward_pass(tf.constant(images), classes=3, fast=True)
+            with tf.name_scope("reversed"):
+                second = capsnet.forward_pass(tf.constant(images[::-1]), classes=3, fast=True)
+        session.run(tf.global_variables_initializer())
+        found = session.run([first["caps2_output"], second["caps2_output"], second["y_pred"]])
+        assert len(tf.global_variables()) == 5
+    np.testing.assert_allclose(found[0], found[1][::-1], rtol=1e-4, atol=1e-12)
+
+
+def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
+    """One step of the whole set, so that the epoch's training loss is that of known weights."""
+    settings = capsnet.Settings(
+        epochs=1, batch_size=18, learning_rate=0, shift=3, w_stddev=3, reconstruction_weight=100
+    )
+    settings = capsnet.replace(settings, decoder_activation="sigmoid")
+    (row,) = capsnet.fit(tiny, settings, checkpoint=tmp_path).history
+    weights, data = saved_arrays(tmp_path, "best"), capsnet.load_data(tiny)
+
+    def losses(images, labels):
+        """Masked by label, and by prediction."""
+        by_label = reference.forward(weights, images, labels, settings)
+        predicted = by_label["y_proba"].argmax(axis=1)
+        error = reference.forward(weights, images, predicted, settings)["reconstruction_loss"]
+        return by_label["loss"], by_label["margin_loss"] + 100 * error
+
+    def which(found, *candidates):
+        return [found == pytest.approx(each, rel=2e-6) for each in candidates]
+
+    augmented = losses(*capsnet.training_batch(data.train, settings, 0))
+    plain = losses(data.train.images, data.train.labels)
+    assert which(row["train_loss"], *augmented, *plain) == [True, False, False, False]
+    validation = losses(data.validation.images, data.validation.labels)
+    assert which(row["val_loss"], *validation) == [False, True]
+
+
+def test_the_docs_page_runs(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("data").symlink_to(ROOT / "data")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["accuracy"].keys() == {"stock", "sharpened"}
+    assert min(names["accuracy"].values()) > 0.9
+    assert saved_arrays(tmp_path / "checkpoints" / "sharpened", "best")["sharpness"] != 1
