@@ -38,6 +38,7 @@ from capsnet_support.layers import (
     variable,
 )
 from capsnet_support.messages import note
+from capsnet_support.muon import adam_and_muon
 from capsnet_support.network import GraphWithLateOptimiser, OpenGraph, TensorsWithLateOptimiser
 from capsnet_support.parts import (
     STOCK,
@@ -54,7 +55,13 @@ from capsnet_support.progress import Interrupted, Log, Progress
 from capsnet_support.runs import Run, load_run_data, not_finite
 from capsnet_support.saving import Saver
 from capsnet_support.scores import score_text
-from capsnet_support.settings import ARTICLE, DEFAULT_CHECKPOINT, Settings, learning_rate_at
+from capsnet_support.settings import (
+    ARTICLE,
+    DEFAULT_CHECKPOINT,
+    Settings,
+    is_fast,
+    learning_rate_at,
+)
 from capsnet_support.sizes import (
     CAPS1_DIMS,
     CAPS2_DIMS,
@@ -64,6 +71,7 @@ from capsnet_support.sizes import (
     check_memory,
 )
 from capsnet_support.starts import SAVE_EVERY_SECONDS, Request, initialise, starting
+from capsnet_support.stem import deep_stem, reduced_images
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.winograd import winograd_convolutions, winograd_pays
 
@@ -82,10 +90,7 @@ def squash(s: tf.Tensor, axis: int, name: str = "squash") -> tf.Tensor:
     return tf.multiply(factor, s, name=name)
 
 
-def primary_capsules(
-    X: tf.Tensor, settings: Settings, fast: bool, is_training: tf.Tensor | bool = False
-) -> tf.Tensor:
-    """Images to [B, N, 8]."""
+def two_convolutions(X: tf.Tensor, settings: Settings, fast: bool) -> tf.Tensor:
     height, width, channels = X.shape[1:]
     window = [KERNEL_SIZE, KERNEL_SIZE]
     weights1 = layer_weights("conv1", [*window, channels, FEATURE_MAPS], settings)
@@ -96,9 +101,19 @@ def primary_capsules(
         conv1 = keep(tf.nn.relu(convolve(X, weights1, stride=1), name="conv1"))  # B,20,20,256
         conv2 = convolve(conv1, weights2, stride=2)
     activation = tf.nn.relu if settings.conv2_relu else tf.identity
-    conv2 = keep(activation(conv2, name="conv2"))  # B,6,6,256
-    capsules = math.prod(conv2.shape[1:]) // CAPS1_DIMS
-    caps1_raw = keep(tf.reshape(conv2, [-1, capsules, CAPS1_DIMS], name="caps1_raw"))
+    return keep(activation(conv2, name="conv2"))  # B,6,6,256
+
+
+def primary_capsules(
+    X: tf.Tensor, settings: Settings, fast: bool, is_training: tf.Tensor | bool = False
+) -> tf.Tensor:
+    """Images to [B, N, 8]."""
+    if settings.stem == "article":
+        maps = two_convolutions(X, settings, fast)
+    else:
+        maps = deep_stem(X, settings, is_training)
+    capsules = math.prod(maps.shape[1:]) // CAPS1_DIMS
+    caps1_raw = keep(tf.reshape(maps, [-1, capsules, CAPS1_DIMS], name="caps1_raw"))
     return keep(squash(caps1_raw, axis=-1, name="caps1_output"))
 
 
@@ -239,6 +254,8 @@ def losses(
 ) -> Tensors:
     """From a forward pass and its labels to `loss` and `accuracy`."""
     X, caps2_output, y_pred = forward["X"], forward["caps2_output"], forward["y_pred"]
+    if settings.stem == "deep":
+        X = reduced_images(X)
     with kept_tensors() as tensors:
         margin = margin_loss(caps2_output, y)
         decoded = decode(mask_capsules(caps2_output, y, y_pred), math.prod(X.shape[1:]), settings)
@@ -255,6 +272,8 @@ def training_step(
     loss: tf.Tensor, learning_rate: tf.Tensor | float, settings: Settings = ARTICLE
 ) -> tf.Operation:
     optimizer = tf.train.AdamOptimizer(learning_rate)
+    if settings.stem == "deep" or tf.get_collection(tf.GraphKeys.UPDATE_OPS):
+        return adam_and_muon(optimizer, loss, learning_rate, settings)
     # GATE_GRAPH: no variable changes until every gradient is known.
     return optimizer.minimize(loss, gate_gradients=optimizer.GATE_GRAPH, name="training_op")
 
@@ -334,9 +353,10 @@ class Network(OpenGraph):
     ) -> None:
         self.parts = replace(parts, routing=routing or parts.routing)
         sizes = run.image_shape, len(run.class_names)
+        settings = run.settings if optimiser else replace(run.settings, bfloat16=False)
         with GraphWithLateOptimiser().as_default() as graph:
             tensors = build_graph(
-                run.settings, *sizes, fast=fast, parts=self.parts, optimiser=optimiser
+                settings, *sizes, fast=fast, parts=self.parts, optimiser=optimiser
             )
         if not optimiser:
             graph.add_optimiser = self.add_optimiser
@@ -360,7 +380,7 @@ def training_loop(network: Network, data: Dataset, folder: Path, options: Reques
     last_step = total_steps if options.max_steps is None else min(total_steps, options.max_steps)
     trial = data.validation[: settings.batch_size]
     saver = Saver(session, folder, run, lambda: network.score(trial)["loss"])
-    progress = Progress(run.step, last_step, options.fast)
+    progress = Progress(run.step, last_step, is_fast(options.fast, settings))
 
     with Log(run, data, folder, progress, total_steps) as log:
         try:
@@ -382,9 +402,9 @@ def training_loop(network: Network, data: Dataset, folder: Path, options: Reques
                 if run.step < end_of_epoch:
                     break  # at --max-steps
 
-                scores = network.score(data.validation, log.stop_if_asked)
+                scores, lengths = network.score_with_lengths(data.validation, log.stop_if_asked)
                 improved = run.best_loss is None or scores["loss"] < run.best_loss
-                log.epoch(scores, improved, run.seconds + saver.unsaved_seconds())
+                log.epoch(scores, lengths, improved, run.seconds + saver.unsaved_seconds())
                 if improved:  # the best validation loss so far: this is the state that eval reads
                     run.best_loss = scores["loss"]
                     saver.save(best=True)
@@ -401,7 +421,7 @@ def fit(
     settings: Settings | str | None = None,
     *,
     checkpoint: str | Path = DEFAULT_CHECKPOINT,
-    fast: bool = False,
+    fast: bool | None = None,
     primary_capsules: PrimaryCapsules | None = None,
     routing: Routing | None = None,
     loss: Loss | None = None,
@@ -423,7 +443,7 @@ def fit(
     )
     with (
         starting(request, folder) as start,
-        Network(start.run, fast, parts=parts) as network,
+        Network(start.run, is_fast(fast, start.run.settings), parts=parts) as network,
         network.session.graph.as_default(),
     ):
         initialise(network.session, start)
@@ -436,7 +456,7 @@ def fit(
 def restore(
     checkpoint: str | Path = DEFAULT_CHECKPOINT,
     *,
-    fast: bool = False,
+    fast: bool | None = False,
     batch_size: int | None = None,
     primary_capsules: PrimaryCapsules | None = None,
     routing: Routing | None = None,
@@ -448,7 +468,7 @@ def restore(
     check_forward_parts(run.parts, parts, checkpoint)
     if batch_size is not None:
         run.settings = replace(run.settings, batch_size=batch_size)
-    network = Network(run, fast, parts=parts, optimiser=False)
+    network = Network(run, is_fast(fast, run.settings), parts=parts, optimiser=False)
     network.load(weights)
     return network
 
@@ -475,23 +495,24 @@ def evaluate(options: argparse.Namespace) -> None:
         run = network.run
         split = getattr(load_run_data(run, options.data), options.split)
         batch = replace(run.settings, batch_size=min(run.settings.batch_size, len(split)))
-        sizes = run.image_shape, len(run.class_names)
-        check_memory(batch, *sizes, options.fast, options.memory_limit, training=False)
+        sizes, fast = (run.image_shape, len(run.class_names)), is_fast(options.fast, run.settings)
+        check_memory(batch, *sizes, fast, options.memory_limit, training=False)
         if run.latest and not run.best:
             note(f"No epoch has finished yet; scoring step {run.step}")
         if "loss" in run.parts:
             note(f"The loss here is the stock one; the run trained on {run.parts['loss']!r}")
-        scores = network.score(split)
+        scores, lengths = network.score_with_lengths(split)
     if not math.isfinite(scores["loss"]):
         raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
-    print(score_text(scores, len(split), options.split, options.json))
+    print(score_text(scores, lengths, split.labels, run.class_names, options.split, options.json))
 
 
 def print_shapes(options: argparse.Namespace) -> None:
     data = load_data(options.data) if options.data else None
     sizes = (data.image_shape, len(data.class_names)) if data else ((28, 28, 1), 10)
     with tf.Graph().as_default():
-        tensors = build_graph(console.chosen_settings(options, ARTICLE), *sizes, fast=options.fast)
+        settings = console.chosen_settings(options, ARTICLE)
+        tensors = build_graph(settings, *sizes, fast=bool(options.fast))
         for name, tensor in tensors.items():
             shape = "op" if name == "training_op" else str(tuple(tensor.shape.as_list()))
             print(f"{name:30} {shape.replace('None', 'B')}")

@@ -96,10 +96,23 @@ def random_erase(images: Array, share: float, rng: RandomState) -> Array:
     return np.where(erased[..., None], 0, images)
 
 
+def border_colour(images: Array) -> Array:
+    """The median of each image's outermost pixels: [B,1,1,C]."""
+    sides = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
+    return np.asarray(np.median(np.concatenate(sides, axis=1), axis=1))[:, None, None]
+
+
 def augment(images: Array, settings: Settings, rng: RandomState) -> Array:
     """Distort each of [B,H,W,C] at random."""
     if not (settings.shift or settings.warp or settings.elastic or settings.flip or settings.erase):
         return images
+    if settings.fill == "black":
+        return distort(images, settings, rng)
+    ground = border_colour(images)
+    return np.asarray(ground + distort(images - ground, settings, rng)).clip(0, 1)
+
+
+def distort(images: Array, settings: Settings, rng: RandomState) -> Array:
     count, height, width, _ = images.shape
     # The order of these draws is part of every preset's recipe.
     warp = random_warp(count, settings.warp, rng)
@@ -114,11 +127,24 @@ def count_steps_per_epoch(train: Split, settings: Settings) -> int:
     return math.ceil(len(train) / settings.batch_size)
 
 
+def balanced_order(labels: Array, rng: RandomState) -> Array:
+    """An epoch of the usual length, in which a small class comes round several times."""
+    classes = np.unique(labels)
+    each = math.ceil(len(labels) / len(classes))
+    rows = [np.resize(rng.permutation(np.flatnonzero(labels == label)), each) for label in classes]
+    return rng.permutation(np.concatenate(rows))[: len(labels)]
+
+
 def training_batch(train: Split, settings: Settings, step: int) -> tuple[Array, Array]:
     """Return a step's images and labels. Seed and step decide them, so resumes are exact."""
-    epoch, position = divmod(step, count_steps_per_epoch(train, settings))
-    order = random_state(settings.seed, "order", epoch).permutation(len(train))
+    steps_per_epoch = count_steps_per_epoch(train, settings)
+    epoch, position = divmod(step, steps_per_epoch)
+    rng = random_state(settings.seed, "order", epoch)
+    order = balanced_order(train.labels, rng) if settings.balance else rng.permutation(len(train))
     start = position * settings.batch_size
     batch = train[order[start : start + settings.batch_size]]
+    steps_left = settings.epochs * steps_per_epoch - step
+    if 0 < steps_left <= settings.plain_finish * settings.epochs * steps_per_epoch:
+        return batch.images, batch.labels
     rng = random_state(settings.seed, "augment", step)
     return augment(batch.images, settings, rng), batch.labels

@@ -13,12 +13,12 @@ from capsnet_support.basics import Array, CapsNetError
 from capsnet_support.data import numbered_classes
 from capsnet_support.messages import command
 from capsnet_support.runs import RUN_FILE, SPARE_RUN_FILE, DamagedError, Run, read_record
-from capsnet_support.settings import ARTICLE
+from capsnet_support.settings import ARTICLE, DEEP
 from capsnet_support.tf1 import tf
 
 FILE_ENDING = r"\.(index|data-\d+-of-\d+)(\.tempstate\d+)?"
 STATE_FILE = re.compile(r"((?:best|latest)-(\d+)(?:_\d+)?)" + FILE_ENDING)
-OPTIMISER_VARIABLE = re.compile(r".*/Adam(_1)?|beta[12]_power")
+OPTIMISER_VARIABLE = re.compile(r".*/(Adam|Adam_1|Muon)|beta[12]_power")
 State = dict[str, Array]  # each variable's value, by name
 
 
@@ -132,9 +132,12 @@ def run_from_shapes(prefix: Path) -> Run:
     """A state with no record, such as the article's listing writes, tells only its shapes."""
     with reading(prefix) as name:
         shapes = dict(tf.train.list_variables(name))
-        channels, classes = shapes["conv1/kernel"][2], shapes["W"][2]
+        if "down1/kernel" in shapes:
+            raise CapsNetError(f"{prefix} does not tell its image size; put its run.json beside it")
+        settings, first = (DEEP, "stem1") if "stem1/kernel" in shapes else (ARTICLE, "conv1")
+        channels, classes = shapes[f"{first}/kernel"][2], shapes["W"][2]
         side = math.isqrt(shapes["decoder_output/bias"][0] // channels)
-    return Run(ARTICLE, (side, side, channels), numbered_classes(classes))
+    return Run(settings, (side, side, channels), numbered_classes(classes))
 
 
 def find_checkpoint(checkpoint: str | Path) -> tuple[Run, Path]:

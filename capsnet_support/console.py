@@ -10,7 +10,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from capsnet_support.basics import CapsNetError
-from capsnet_support.messages import flag, note, say
+from capsnet_support.messages import flag, note, printable, say
 from capsnet_support.progress import BROKEN_PIPE
 from capsnet_support.settings import DEFAULT_CHECKPOINT, PRESETS, Settings, as_settings
 from capsnet_support.sizes import MEMORY_LIMIT_GB
@@ -46,7 +46,11 @@ def script_parser(train: Action, evaluate: Action, print_shapes: Action) -> Pars
         command.set_defaults(action=action)
         add = command.add_argument
         add("--data", help="mnist, fashion-mnist, an IDX folder or an .npz (the run's, or mnist)")
-        add("--fast", action="store_true", help="compute the same network with less work")
+        add(
+            "--fast",
+            action=argparse.BooleanOptionalAction,
+            help="compute the same network with less work (to train or score the deep stem: on)",
+        )
     for add in (training.add_argument, scoring.add_argument):
         add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
         add(
@@ -113,5 +117,5 @@ def run_command(parser: Parser, arguments: Sequence[str] | None) -> int:
     finally:
         if not say("", end=""):  # or Python would complain of the unwritten rest as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    note(f"{parser.prog}: error: {' '.join(message.splitlines())}")
+    note(printable(f"{parser.prog}: error: {' '.join(message.splitlines())}"))
     return 1

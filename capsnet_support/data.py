@@ -183,17 +183,17 @@ def read_source(
     )
 
 
-def check_classes(names: list[str], expected: list[str]) -> None:
+def same_classes(names: list[str], expected: list[str]) -> bool:
     """Classes that are only numbered fit any names."""
     unnamed = numbered_classes(len(names)) in (names, expected)
-    if names != expected and not (unnamed and len(names) == len(expected)):
-        raise CapsNetError(f"the classes {names} do not fit the checkpoint's {expected}")
+    return names == expected or (unnamed and len(names) == len(expected))
 
 
 def load_data(
     source: Source,
     run: Expected | None = None,
     admit: Callable[[ImageShape, int], None] = lambda image_shape, classes: None,
+    any_classes: bool = False,
 ) -> Dataset:
     """Read a named data set, a file, a folder or arrays, and check that it fits `run`.
 
@@ -202,11 +202,14 @@ def load_data(
     origin, arrays = read_source(source, admit)
     parts = [part for part in PARTS if f"x_{part}" in arrays]
     splits = {part: as_split(arrays[f"x_{part}"], arrays[f"y_{part}"], part) for part in parts}
-    names = name_classes(arrays.get("class_names"), splits["train"].labels, run)
+    labels = splits["train"].labels
+    has_more = any_classes and run is not None and labels.max() >= len(run.class_names)
+    names = name_classes(arrays.get("class_names"), labels, None if has_more else run)
     shape, owner = splits["train"].pixels.shape[1:], "x_train"
     if run:
         shape, owner = run.image_shape, "the checkpoint"
-        check_classes(names, run.class_names)
+        if not (any_classes or same_classes(names, run.class_names)):
+            raise CapsNetError(f"the classes {names} do not fit the checkpoint's {run.class_names}")
     for part, split in splits.items():
         if (found := split.pixels.shape[1:]) != shape:
             raise CapsNetError(f"images of {found} in x_{part} do not fit the {shape} of {owner}")

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 from typing import TextIO
 
@@ -33,6 +34,15 @@ def on_terminal() -> bool:
         return sys.stdout.isatty()
     except (AttributeError, ValueError):
         return False
+
+
+def printable(text: object) -> str:
+    """Spell out control characters, so that a name cannot steer the terminal."""
+    hidden = ("Cc", "Cs", "Zl", "Zp")
+    return "".join(
+        repr(letter)[1:-1] if unicodedata.category(letter) in hidden else letter
+        for letter in str(text)
+    )
 
 
 def flag(name: str) -> str:

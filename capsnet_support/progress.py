@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
+from capsnet_support.basics import Array
 from capsnet_support.data import Dataset
-from capsnet_support.messages import on_terminal, say
+from capsnet_support.diagnosis import trouble, warning
+from capsnet_support.messages import note, on_terminal, say
 from capsnet_support.runs import Run, not_finite
 from capsnet_support.tf1 import tf
 
@@ -98,6 +100,7 @@ class Log:
     ) -> None:
         self.run, self.data, self.folder = run, data, folder
         self.progress, self.total_steps = progress, total_steps
+        self.has_warned = False
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -134,8 +137,23 @@ class Log:
             run.step, f"{epoch}  step {run.step}/{self.total_steps}  loss {loss:.5f}"
         )
 
-    def epoch(self, scores: dict[str, float], improved: bool, seconds: float) -> None:
+    def epoch(
+        self, scores: dict[str, float], lengths: Array, improved: bool, seconds: float
+    ) -> None:
         row = {f"val_{name}": value for name, value in scores.items()}
         row["train_loss"] = self.run.epoch_loss_sum / len(self.data.train)
         row["seconds"] = round(seconds, 1)
         self.progress.say(add_epoch(self.run, row, self.events, improved))
+        self.watch_learning(lengths)
+
+    def watch_learning(self, lengths: Array) -> None:
+        """Warn from the second epoch on: once, and again if the run ends so."""
+        epoch, is_last = len(self.run.history), self.run.step >= self.total_steps
+        if epoch < 2 and not is_last:
+            return
+        found = trouble(lengths, self.data.validation.labels, self.run.settings.stem)
+        if found and (is_last or not self.has_warned):
+            note(warning(self.run, self.folder, found))
+            self.has_warned = True
+        elif self.has_warned and is_last:
+            note("The network has learned since that warning")

@@ -39,6 +39,7 @@ class Run:
     history: History = field(default_factory=list)
     format_version: int = FORMAT_VERSION
     parts: dict[str, str] = field(default_factory=dict)  # the names of the user's own, by role
+    suited: list[str] = field(default_factory=list)  # the settings that the data chose
 
 
 def read_record(path: Path) -> Run:

@@ -37,6 +37,14 @@ class Settings:
     elastic: float = setting(0.0, "bend them smoothly, by about this many pixels", within=(0, 10))
     flip: bool = setting(False, "mirror half of them left to right")
     erase: float = setting(0.0, "share of them that lose a random rectangle", within=(0, 1))
+    fill: str = setting("black", "what those leave bare gets", one_of=("black", "border"))
+    plain_finish: float = setting(0.0, "last share of the run, undistorted", within=(0, 1))
+    balance: bool = setting(False, "draw every class equally often")
+    stem: str = setting("article", "the layers before the capsules", one_of=("article", "deep"))
+    muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
+    weight_decay: float = setting(0.0, "of the kernels that Muon trains", within=(0, 1))
+    bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
+    suit_data: bool = setting(False, "choose the deep preset's length and distortions by the data")
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -45,6 +53,9 @@ class Settings:
                 value = value.item()
                 object.__setattr__(self, spec.name, value)
             check_setting(spec, value)
+        for name in ("weight_decay", "bfloat16"):
+            if getattr(self, name) and self.stem != "deep":
+                raise CapsNetError(f"{flag(name)} acts on the deep stem; add --stem deep")
 
 
 def check_setting(spec: Any, value: Any) -> None:
@@ -73,7 +84,14 @@ PRESETS = {
     "tuned": replace(
         MENDED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
     ),
+    # With suit_data, these are the values for MNIST, and suiting.py has those for other data.
+    "deep": replace(
+        MENDED, stem="deep", suit_data=True, epochs=20, batch_size=100, learning_rate=0.002,
+        schedule="linear", shift=2, warp=1.0, erase=0.25, fill="border",
+        reconstruction_error="mean", reconstruction_weight=0.392,  # 0.0005 × 784, at any size
+    ),
 }  # fmt: skip
+DEEP = PRESETS["deep"]
 
 
 def as_settings(given: Settings | str | None, base: Settings, changes: dict[str, Any]) -> Settings:
@@ -86,6 +104,11 @@ def as_settings(given: Settings | str | None, base: Settings, changes: dict[str,
     if unknown := [name for name in changes if name not in names]:
         raise CapsNetError(f"there is no setting {unknown[0]!r}; there are {', '.join(names)}")
     return replace(given or base, **changes)
+
+
+def is_fast(fast: bool | None, settings: Settings) -> bool:
+    """Unless the user says otherwise, the article's layers get its graph and the stem the fast."""
+    return settings.stem == "deep" if fast is None else fast
 
 
 def learning_rate_at(settings: Settings, step: int, steps_per_epoch: int) -> float:

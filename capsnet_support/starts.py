@@ -1,11 +1,14 @@
 """How a run starts: fresh, resumed, from other weights, or from the article's checkpoint."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
 
 from capsnet_support.basics import CapsNetError, ImageShape
 from capsnet_support.checkpoints import (
@@ -19,16 +22,18 @@ from capsnet_support.checkpoints import (
     run_from_shapes,
     with_way_out,
 )
-from capsnet_support.data import Dataset, Source, load_data
+from capsnet_support.data import Dataset, Source, load_data, same_classes
 from capsnet_support.files import exclusive_use
-from capsnet_support.messages import flag, say
+from capsnet_support.messages import flag, note, say
 from capsnet_support.parts import STOCK, Parts, check_forward_parts, check_same_parts
 from capsnet_support.runs import RUN_FILE, DamagedError, Run
-from capsnet_support.settings import ARTICLE, Settings, as_settings
-from capsnet_support.sizes import MEMORY_LIMIT_GB, check_memory
+from capsnet_support.settings import ARTICLE, DEEP, Settings, as_settings, is_fast
+from capsnet_support.sizes import MEMORY_LIMIT_GB, check_memory, training_memory_gb
+from capsnet_support.suiting import SMALLEST_BATCH, as_flags, is_free, suit, with_values_of
 from capsnet_support.tf1 import tf
 
 SAVE_EVERY_SECONDS = 120.0
+CLASS_VARIABLES = ("W", "hidden1/kernel")  # these have a part for each class
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Request:
     changes: dict[str, Any] = field(default_factory=dict)
     parts: Parts = STOCK
     init_from: str | Path | None = None
-    fast: bool = False
+    fast: bool | None = None
     max_steps: int | None = None
     save_every: float = SAVE_EVERY_SECONDS
     memory_limit: float = MEMORY_LIMIT_GB
@@ -62,23 +67,54 @@ class Start:
     state: State = field(default_factory=dict)
 
 
-def admitted_data(request: Request, settings: Settings, earlier: Run | None) -> Dataset:
-    def admit(image_shape: ImageShape, classes: int) -> None:
-        check_memory(settings, image_shape, classes, request.fast, request.memory_limit)
+def admit(request: Request, settings: Settings, image_shape: ImageShape, classes: int) -> None:
+    fast = is_fast(request.fast, settings)
+    check_memory(settings, image_shape, classes, fast, request.memory_limit)
 
+
+def admitted_data(
+    request: Request, settings: Settings, earlier: Run | None, any_classes: bool = False
+) -> Dataset:
     source = request.data
     if source is None:
         source = earlier.data if earlier else "mnist"
-    data = load_data(source, earlier, admit)
-    admit(data.image_shape, len(data.class_names))
+    check = functools.partial(admit, request, settings)
+    data = load_data(source, earlier, check, any_classes)
+    check(data.image_shape, len(data.class_names))
     return data
 
 
+def suited_settings(
+    request: Request, settings: Settings, data: Dataset
+) -> tuple[Settings, list[str]]:
+    """Return the settings for this data, and the names of those that it chose."""
+    kind, values = suit(settings, data.train, request.changes)
+    settings = replace(settings, **values)
+    sizes = data.image_shape, len(data.class_names), is_fast(request.fast, settings)
+    while (
+        "batch_size" in values
+        and settings.batch_size > SMALLEST_BATCH
+        and training_memory_gb(settings, *sizes) > request.memory_limit
+    ):
+        values["batch_size"] = max(SMALLEST_BATCH, settings.batch_size // 2)
+        settings = replace(settings, **values)
+    admit(request, settings, data.image_shape, len(data.class_names))
+    if values:
+        say(f"Chosen for {len(data.train)} images of {kind}: {as_flags(values)}")
+    return settings, list(values)
+
+
 def new_run(request: Request, earlier: Run | None) -> tuple[Run, Dataset]:
-    settings = as_settings(
-        request.settings, earlier.settings if earlier else ARTICLE, request.changes
-    )
-    data = admitted_data(request, settings, earlier)
+    # What suited the earlier run's data is chosen anew.
+    base = with_values_of(DEEP, earlier.suited, earlier.settings) if earlier else ARTICLE
+    settings = as_settings(request.settings, base, request.changes)
+    least = settings
+    if settings.suit_data and "batch_size" not in request.changes:
+        least = replace(settings, batch_size=min(SMALLEST_BATCH, settings.batch_size))
+    data = admitted_data(request, least, earlier, any_classes=bool(request.init_from))
+    suited: list[str] = []
+    if settings.suit_data:
+        settings, suited = suited_settings(request, settings, data)
     run = Run(
         settings,
         data.image_shape,
@@ -88,15 +124,19 @@ def new_run(request: Request, earlier: Run | None) -> tuple[Run, Dataset]:
         preparation=data.preparation(),
         init_from=request.origin,
         parts=request.parts.names(),
+        suited=suited,
     )
     return run, data
 
 
 def settings_to_resume(request: Request, run: Run, folder: Path) -> Settings:
     settings = as_settings(request.settings, run.settings, request.changes)
+    left_to_data = [name for name in run.suited if is_free(name, settings, request.changes)]
+    settings = with_values_of(run.settings, left_to_data, settings)
     saved, asked = asdict(run.settings), asdict(settings)
-    if settings.schedule != "linear" and settings.epochs >= len(run.history):
-        del asked["epochs"]  # no step so far depends on it
+    depends_on_length = settings.schedule == "linear" or settings.plain_finish > 0
+    if not depends_on_length and settings.epochs >= len(run.history):
+        del asked["epochs"]
     if request.init_from:
         saved["init_from"], asked["init_from"] = run.init_from, request.origin
     if changed := [name for name in asked if asked[name] != saved[name]]:
@@ -137,7 +177,16 @@ def plan_start(request: Request, folder: Path) -> Start:
     if request.init_from:
         earlier, prefix, weights = read_checkpoint(request.init_from)
         check_forward_parts(earlier.parts, request.parts, request.init_from)
-        return Start("other weights", *new_run(request, earlier), prefix, weights)
+        run, data = new_run(request, earlier)
+        if not same_classes(run.class_names, earlier.class_names):
+            for name in CLASS_VARIABLES:  # even if there are as many classes as before
+                weights.pop(name, None)
+        elif (present := len(np.unique(data.train.labels))) < len(run.class_names):
+            note(
+                f"Note: the data has {present} of the checkpoint's {len(run.class_names)} classes, "
+                "and the run keeps them all; if its classes are new ones, give it class_names"
+            )
+        return Start("other weights", run, data, prefix, weights)
     if is_prefix(folder):
         run, data = new_run(request, run_from_shapes(folder))
         return Start("article's checkpoint", run, data, folder, read_state(folder))
@@ -174,11 +223,13 @@ def take_what_fits(session: tf.Session, variables: list[tf.Variable], start: Sta
         value = start.state.get(variable.op.name)
         return value is not None and variable.shape == value.shape
 
-    def layers(chosen: list[tf.Variable]) -> str:
-        return ", ".join(dict.fromkeys(each.op.name.split("/")[0] for each in chosen))
+    def layer(variable: tf.Variable) -> str:
+        return str(variable.op.name.split("/")[0])
 
-    kept = [each for each in variables if fits(each)]
-    fresh = [each for each in variables if each.trainable and not fits(each)]
-    assign(session, kept, start.state)
-    afresh = f"; starting afresh: {layers(fresh)}" if fresh else ""
-    say(f"Kept from {start.run.init_from}: {layers(kept) or 'nothing'}{afresh}")
+    trainable = [each for each in variables if each.trainable]
+    fresh = {layer(each): None for each in trainable if not fits(each)}
+    kept = {layer(each): None for each in trainable if layer(each) not in fresh}
+    taken = [each for each in variables if fits(each) and layer(each) not in fresh]
+    assign(session, taken, start.state)
+    afresh = f"; starting afresh: {', '.join(fresh)}" if fresh else ""
+    say(f"Kept from {start.run.init_from}: {', '.join(kept) or 'nothing'}{afresh}")

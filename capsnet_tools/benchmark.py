@@ -1,4 +1,4 @@
-"""Time the article's graph, the fast graph and the usual einsum graph side by side."""
+"""Time the article's graph, the fast one, the usual einsum one and the deep stem side by side."""
 
 import argparse
 import contextlib
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from capsnet_support.console import at_least
 from capsnet_support.data import Split, numbered_classes
 from capsnet_support.network import METRICS
 from capsnet_support.runs import Run
-from capsnet_support.settings import Settings
+from capsnet_support.settings import ARTICLE, DEEP, Settings
 from capsnet_support.sizes import (
     CAPS2_DIMS,
     FEATURE_MAPS,
@@ -32,12 +33,14 @@ from capsnet_support.sizes import (
     MEMORY_LIMIT_GB,
     MIN_IMAGE_SIDE,
     conv2_size,
+    drawn_shape,
     training_memory_gb,
 )
+from capsnet_support.stem_plan import plan_stem
 from capsnet_support.tf1 import tf
 from capsnet_support.winograd import TILE, TILE_INPUTS, winograd_pays
 
-CONTENDERS = ("article", "einsum", "fast")
+CONTENDERS = ("article", "einsum", "fast", "deep")
 CLASSES = 10
 MATMUL_SIDE = 2048
 jobs: dict[str, Callable[[], object]] = {}  # what this process can be asked to time
@@ -70,20 +73,26 @@ def route_by_einsum(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.
     return output[:, None, :, :, None]
 
 
+def contender_settings(name: str, batch_size: int) -> tuple[Settings, bool]:
+    """Return its settings, and whether it has the fast graph."""
+    settings = replace(DEEP if name == "deep" else ARTICLE, batch_size=batch_size)
+    return settings, name in ("fast", "deep")
+
+
 def set_up_contender(name: str, batch_size: int, side: int) -> float:
     """Build and warm a contender in this process, and return its peak megabytes in training."""
     import resource  # Windows has none, and the other commands must load there
 
-    settings = Settings(batch_size=batch_size)
+    settings, fast = contender_settings(name, batch_size)
     run = Run(settings, (side, side, 1), numbered_classes(CLASSES))
-    network = capsnet.Network(run, name == "fast", route_by_einsum if name == "einsum" else None)
+    network = capsnet.Network(run, fast, route_by_einsum if name == "einsum" else None)
     session, tensors = network.session, network.tensors
     with session.graph.as_default():
         session.run(tf.global_variables_initializer())
     pixels = np.random.RandomState(0).randint(0, 256, (batch_size, side, side, 1))
     batch = Split(pixels, np.arange(batch_size) % CLASSES)
     feed = {tensors["X"]: batch.images, tensors["y"]: batch.labels}
-    feed[tensors["mask_with_labels"]] = np.array(True)
+    feed[tensors["mask_with_labels"]] = feed[tensors["is_training"]] = np.array(True)
     jobs["train"] = lambda: session.run([tensors["training_op"], tensors["loss"]], feed)
     for _ in range(3):
         jobs["train"]()
@@ -121,18 +130,28 @@ def fast_step_gflop(batch_size: int, side: int) -> float:
     return 2 * batch_size * (2 * conv1 + 3 * (products * maps**2 + routing + decoder)) / 1e9
 
 
+def deep_step_gflop(batch_size: int, side: int) -> float:
+    """The same for the deep stem's step. Muon's products are left out."""
+    shape = side, side, 1
+    first, *rest = layers = plan_stem(shape)
+    routing = 3 * math.prod(layers[-1].size) * layers[-1].maps * CLASSES * CAPS2_DIMS
+    pixels = math.prod(drawn_shape(DEEP, shape))
+    decoder = CLASSES * CAPS2_DIMS * 512 + 512 * 1024 + 1024 * pixels
+    later = sum(layer.products for layer in rest) + routing + decoder
+    return 2 * batch_size * (2 * first.products + 3 * later) / 1e9
+
+
 def summary(times: list[float]) -> dict[str, float]:
     return {"median": statistics.median(times), "min": min(times), "max": max(times)}
 
 
 def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[str, Any]:
     """Give each contender a process, and let them take turns, so that noise falls on all."""
-    settings, shape = Settings(batch_size=batch_size), (side, side, 1)
-    names = [
-        name
-        for name in CONTENDERS
-        if training_memory_gb(settings, shape, CLASSES, name == "fast") <= limit_gb
-    ]
+    names = []
+    for name in CONTENDERS:
+        settings, fast = contender_settings(name, batch_size)
+        if training_memory_gb(settings, (side, side, 1), CLASSES, fast) <= limit_gb:
+            names.append(name)
     results: dict[str, Any] = {}
     times: dict[tuple[str, str], list[float]] = {
         turn: [] for turn in [*itertools.product(names, ("train", "eval")), ("machine", "matmul")]
@@ -163,6 +182,7 @@ def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[s
         "contenders": results,
         "matmul_gflops": rate,
         "fast_limit_ms": 1000 * fast_step_gflop(batch_size, side) / rate,
+        "deep_limit_ms": 1000 * deep_step_gflop(batch_size, side) / rate,
     }
 
 
@@ -181,7 +201,7 @@ def print_comparison(case: dict[str, Any]) -> None:
         print(f"{line}{result['peak_mb']:9.0f}{ratios.get('memory_ratio', ''):>7}")
     print(
         f"At this machine's {case['matmul_gflops']:.0f} GFLOP/s, the fast step's products alone "
-        f"take {case['fast_limit_ms']:.0f} ms",
+        f"take {case['fast_limit_ms']:.0f} ms, and the deep step's {case['deep_limit_ms']:.0f} ms",
         flush=True,
     )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import capsnet
 from capsnet_support.basics import CapsNetError
-from capsnet_support.checkpoints import state_step
+from capsnet_support.checkpoints import assign, state_step
 from capsnet_support.downloads import DOWNLOADS
 from capsnet_support.saving import write_checkpoint
 from capsnet_support.settings import DEFAULT_CHECKPOINT
@@ -36,10 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def frozen_graph(network: capsnet.Network) -> tf.Graph:
     """The classifier alone, with its weights as constants and plain names at both ends."""
-    names = ["y_pred", "y_proba", "caps2_output"]
-    definition = network.session.graph.as_graph_def()
-    definition = tf.graph_util.convert_variables_to_constants(network.session, definition, names)
-    classes = len(network.run.class_names)
+    names, classes = ["y_pred", "y_proba", "caps2_output"], len(network.run.class_names)
+    variables = network.session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+    weights = network.session.run({each.op.name: each for each in variables})
+    # A forward pass of its own, which has no branches for training.
+    with tf.Graph().as_default(), tf.Session() as session:
+        X = tf.placeholder(tf.float32, [None, *network.run.image_shape], name="X")
+        settings = replace(network.run.settings, bfloat16=False)
+        capsnet.forward_pass(X, settings, classes, parts=network.parts)
+        assign(session, tf.global_variables(), weights)
+        definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
     with tf.Graph().as_default() as graph:
         images = tf.placeholder(tf.float32, [None, *network.run.image_shape], name=INPUT)
         label, lengths, capsules = tf.import_graph_def(
@@ -80,7 +86,7 @@ def write_onnx(network: capsnet.Network, path: Path) -> None:
 
 
 def write_weights(network: capsnet.Network, path: Path) -> None:
-    """A checkpoint without Adam's state. It has no latest state, so train never writes to it."""
+    """A checkpoint without the optimiser. With no latest state, train never writes to it."""
     run = network.run
     # The paths of this machine mean nothing on another.
     data = run.data if run.data in DOWNLOADS else Path(run.data).name

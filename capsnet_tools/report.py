@@ -13,7 +13,7 @@ import numpy as np
 
 import capsnet
 from capsnet import Network
-from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.basics import Array, CapsNetError, ImageShape
 from capsnet_support.checkpoints import read_checkpoint
 from capsnet_support.data import Split, numbered_classes
 from capsnet_support.files import numbered_names
@@ -21,7 +21,7 @@ from capsnet_support.messages import flag
 from capsnet_support.parts import STOCK, check_forward_parts
 from capsnet_support.runs import load_run_data
 from capsnet_support.settings import DEFAULT_CHECKPOINT
-from capsnet_support.sizes import CAPS2_DIMS
+from capsnet_support.sizes import CAPS2_DIMS, capsule_grid, drawn_shape
 from capsnet_tools import extras
 
 if TYPE_CHECKING:
@@ -83,6 +83,10 @@ def confident_mistakes(labels: Array, lengths: Array) -> Array:
     return rows[wrong[rows]][:MOST_MISTAKES]
 
 
+def drawn_size(network: Network) -> ImageShape:
+    return drawn_shape(network.run.settings, network.run.image_shape)
+
+
 def nudged_drawings(network: Network, image: Array) -> Array:
     """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
     dims, winner = CAPS2_DIMS, network.fetch("y_pred", image)[0]
@@ -90,12 +94,12 @@ def nudged_drawings(network: Network, image: Array) -> Array:
     inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
     feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
     drawings = network.session.run(network.tensors["decoder_output"], feed)
-    return np.reshape(drawings, (len(NUDGES), dims, *network.run.image_shape))
+    return np.reshape(drawings, (len(NUDGES), dims, *drawn_size(network)))
 
 
 def coupling_maps(network: Network, image: Array) -> list[Array]:
     """Each round's [rows, columns, classes], averaged over a place's capsules by their lengths."""
-    rows, columns = network.tensors["conv2"].shape[1:3]
+    rows, columns, _ = capsule_grid(network.run.settings, network.run.image_shape)
     lengths = np.linalg.norm(network.fetch("caps1_output", image), axis=-1) + 1e-9
     lengths = lengths.reshape(rows, columns, -1, 1)
     maps = []
@@ -131,11 +135,14 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     yield Section("mistakes", "The most confident mistakes", text, gallery)
 
     examples = split[np.unique(split.labels, return_index=True)[1][:MOST_CLASSES]]
-    drawn = network.fetch("decoder_output", examples.images).reshape(examples.images.shape)
+    inputs, drawn = (
+        network.fetch(name, examples.images).reshape(-1, *drawn_size(network))
+        for name in ("X_flat", "decoder_output")
+    )
     black = BLACK_RECONSTRUCTIONS * (run.settings.decoder_activation == "softmax")
     text = "Each class's first image, and what the decoder draws from the longest capsule." + black
     columns = [names[label] for label in examples.labels]
-    figure = figures.grid(np.array([examples.images, drawn]), ["input", "drawn"], columns, 0.8)
+    figure = figures.grid(np.array([inputs, drawn]), ["input", "drawn"], columns, 0.8)
     yield Section("reconstructions", "Reconstructions", text, figure)
 
     example = examples[len(examples) // 2 :][:1]

@@ -80,6 +80,16 @@ def named_run(tiny_arrays, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def wide_run(tmp_path_factory):
+    """The deep stem on colour images that it steps down twice, and across only."""
+    folder = tmp_path_factory.mktemp("wide")
+    x, y = np.random.RandomState(0).randint(0, 256, (12, 19, 70, 3)), np.arange(12) % 3
+    np.savez(folder / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    capsnet.fit(folder / "data.npz", "deep", checkpoint=folder, epochs=2)
+    return folder
+
+
 @pytest.fixture
 def run_copy(tiny_run, tmp_path):
     return shutil.copytree(tiny_run, tmp_path / "copy")

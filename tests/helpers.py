@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import json
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from capsnet import IDX_FILES, tf
 
@@ -49,6 +51,22 @@ class Result:
         assert len(self.err.splitlines()) == 1, self.err
         for word in words:
             assert word in self.err
+
+
+def other_than_warnings(err):
+    """A tiny run is too short to learn, and says so."""
+    return [line for line in err.splitlines() if "is not learning" not in line]
+
+
+def some_digits(digits, each, side=28, labels=range(10), colour=False, part="train"):
+    """`each` real digits for every label, shuffled. Label n shows the digit n % 10."""
+    x, y = digits[f"x_{part}"], digits[f"y_{part}"]
+    rows = np.concatenate([np.flatnonzero(y == n % 10)[n // 10 * each :][:each] for n in labels])
+    order = np.random.RandomState(0).permutation(len(rows))
+    images = np.array([Image.fromarray(image).resize((side, side)) for image in x[rows[order]]])
+    if colour:
+        images = (images[..., None] * [1, 0.6, 0.2]).astype("uint8")
+    return images, np.repeat(labels, each)[order].astype("uint8")
 
 
 def article_weights():
@@ -111,7 +129,10 @@ def write_idx_folder(folder, arrays, name=lambda stem: f"{stem}.gz", pack=gzip.c
 def training_process(folder, *flags):
     command = [sys.executable, SCRIPT, "train", f"--checkpoint={folder}", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
+    process = subprocess.Popen(command, text=True, **pipes)
+    signal.signal(signal.SIGHUP, previous)
+    with process:
         try:
             yield process
         finally:

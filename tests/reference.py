@@ -4,7 +4,8 @@ import numpy as np
 
 
 def convolve(images, kernel, bias, stride):
-    windows = np.lib.stride_tricks.sliding_window_view(images.astype(float), (9, 9), axis=(1, 2))
+    window = kernel.shape[:2]
+    windows = np.lib.stride_tricks.sliding_window_view(images.astype(float), window, axis=(1, 2))
     return np.tensordot(windows[:, ::stride, ::stride], kernel, ([4, 5, 3], [0, 1, 2])) + bias
 
 
@@ -39,11 +40,35 @@ def margin_loss(lengths, label):
     )
 
 
-def forward(weights, images, labels, settings):
+def two_convolutions(weights, images, settings):
     conv1 = convolve(images, weights["conv1/kernel"], weights["conv1/bias"], 1).clip(0)
     conv2 = convolve(conv1, weights["conv2/kernel"], weights["conv2/bias"], 2)
-    conv2 = conv2.clip(0) if settings.conv2_relu else conv2
-    primary = squash(conv2.reshape(len(images), -1, 8))
+    return conv2.clip(0) if settings.conv2_relu else conv2
+
+
+def deep_stem(weights, maps, training=False):
+    """The table of docs/deep.md, for images of 26 to 33 pixels."""
+    for number in range(1, 7):
+        name = f"stem{number}"
+        if number == 3:
+            maps = np.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])
+        maps = convolve(maps, weights[f"{name}/kernel"], 0, 1)
+        if number == 2:
+            pairs = np.lib.stride_tricks.sliding_window_view(maps, (2, 2), axis=(1, 2))
+            maps = pairs[:, ::2, ::2].max(axis=(4, 5))
+        mean = maps.mean(axis=(0, 1, 2)) if training else weights[f"{name}/mean"]
+        variance = maps.var(axis=(0, 1, 2)) if training else weights[f"{name}/variance"]
+        scale = 0.5 if number == 6 else 1
+        maps = (scale * (maps - mean) / np.sqrt(variance + 1e-3) + weights[f"{name}/bias"]).clip(0)
+    return maps
+
+
+def forward(weights, images, labels, settings, training=False):
+    if settings.stem == "deep":
+        last, maps = "stem6", deep_stem(weights, images, training)
+    else:
+        last, maps = "conv2", two_convolutions(weights, images, settings)
+    primary = squash(maps.reshape(len(images), -1, 8))
     capsules = np.array([route(each, weights["W"], settings.routing_rounds) for each in primary])
     margin = np.mean([margin_loss(*pair) for pair in zip(length(capsules), labels, strict=True)])
 
@@ -55,7 +80,7 @@ def forward(weights, images, labels, settings):
     errors = (drawn - images.reshape(len(images), -1)) ** 2
     penalty = errors.mean() if settings.reconstruction_error == "mean" else errors.sum(1).mean()
     return {
-        "conv2": conv2,
+        last: maps,
         "caps1_output": primary,
         "caps2_output": capsules,
         "y_proba": length(capsules),

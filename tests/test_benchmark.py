@@ -18,6 +18,13 @@ def test_the_baseline_is_the_same_network():
     )
 
 
+def test_the_deep_steps_products_by_hand():
+    convolutions = [22**2 * 32 * 48, 11**2 * 48 * 96, 9**2 * 96 * 96, 7**2 * 96 * 128, 25 * 128**2]
+    rest = 9 * sum(convolutions) + 3 * 400 * 10 * 128 + 160 * 512 + 512 * 1024 + 1024 * 784
+    expected = 2 * (2 * 24**2 * 25 * 32 + 3 * rest) / 1e9
+    assert benchmark.deep_step_gflop(1, 28) == pytest.approx(expected)
+
+
 def test_ratios_are_to_the_articles_graph(tool, capfd):
     flags = ["--batch-sizes=1", "--image-sizes=17", "--repeats=2", "--json"]
     (case,) = tool("benchmark", *flags).json()["cases"]

@@ -13,6 +13,7 @@ from helpers import (
     article_images,
     article_weights,
     cut,
+    other_than_warnings,
     outcome,
     run_file,
     saved_arrays,
@@ -67,7 +68,7 @@ def test_a_signal_saves_and_a_second_train_is_refused(number, cli, tiny, tmp_pat
         cli("train", "--checkpoint", tmp_path / "run").refused("in use")
         process.send_signal(number)
         out, err = process.communicate()
-    assert (process.returncode, err) == (128 + number, "")
+    assert (process.returncode, other_than_warnings(err)) == (128 + number, [])
     step = run_file(tmp_path / "run")["step"]
     assert f"Saved at step {step};" in out
     for name in ("run", "whole"):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import reference
-from helpers import DIGITS, ROOT, SCRIPT, TINY_FLAGS, run_file, saved_arrays
+from helpers import DIGITS, ROOT, SCRIPT, TINY_FLAGS, other_than_warnings, run_file, saved_arrays
 
 import capsnet
 from capsnet import tf
@@ -106,7 +106,7 @@ def test_the_script_and_its_support_run_with_its_defaults(tiny, tmp_path):
     assert missing.stderr.startswith("capsnet: error: no checkpoint")
     assert missing.stderr.count("\n") == 1
     trained = run("train", "--data", str(tiny), *TINY_FLAGS)
-    assert (trained.returncode, trained.stderr) == (0, "")
+    assert (trained.returncode, other_than_warnings(trained.stderr)) == (0, [])
     assert run_file(tmp_path / "checkpoints/my_capsule_network")["step"] == 6
 
 

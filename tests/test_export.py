@@ -47,6 +47,16 @@ def test_an_export_matches_the_checkpoint_in_its_own_runtime(form, tool, named_r
     tool(*command).refused("exists")
 
 
+@pytest.mark.parametrize("form", RUNTIMES)
+def test_the_deep_stem_exports_too(form, tool, wide_run, tmp_path):
+    path = tmp_path / "model"
+    tool("export", "--format", form, "--checkpoint", wide_run, "--output", path).ok()
+    images = np.random.RandomState(0).rand(3, 19, 70, 3).astype("float32")
+    with capsnet.restore(wide_run) as network:
+        expected = network.predict(images).lengths
+    np.testing.assert_allclose(RUNTIMES[form](path, images)["lengths"], expected, atol=1e-4)
+
+
 def test_shared_weights_score_the_same_and_are_never_overwritten(
     tool, cli, tiny, tiny_run, tmp_path
 ):

@@ -45,7 +45,7 @@ def outputs_and_gradients(chosen, images, classes, fast):
     shape=st.tuples(st.integers(1, 4), sides, sides, st.integers(1, 3)),
     classes=st.integers(2, 12),
     rounds=st.integers(1, 4),
-    preset=st.sampled_from(sorted(capsnet.PRESETS)),
+    preset=st.sampled_from(["article", "paper", "tuned"]),
     winograd=st.sampled_from([True, True, False]),
 )
 def test_both_graphs_give_the_same_outputs_and_gradients(shape, classes, rounds, preset, winograd):

@@ -84,7 +84,7 @@ def test_replay_of_the_listing_on_tensorflow_1(digits, fast):
 
 
 @both_graphs
-@pytest.mark.parametrize("preset", capsnet.PRESETS)
+@pytest.mark.parametrize("preset", ["article", "paper", "tuned"])
 def test_forward_pass_matches_the_numpy_reference(digits, preset, fast):
     settings, weights = capsnet.PRESETS[preset], article_weights()
     images, labels = article_images(digits)[:3], [4, 1, 9]

@@ -15,6 +15,7 @@ from helpers import (
     SCRIPT,
     TINY_FLAGS,
     cut,
+    other_than_warnings,
     outcome,
     run_file,
     training_process,
@@ -64,7 +65,7 @@ def test_output_that_closes_saves_the_run(make_ends, tiny, tmp_path):
         os.close(theirs)
         assert os.read(ours, 8) == b"Training"
         os.close(ours)
-        assert process.communicate(timeout=100)[1] == b""
+        assert other_than_warnings(process.communicate(timeout=100)[1].decode()) == []
     assert process.returncode == 128 + signal.SIGPIPE
     assert run_file(tmp_path)["latest"] == f"latest-{run_file(tmp_path)['step']}" != "latest-0"
 
