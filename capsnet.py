@@ -52,7 +52,7 @@ from capsnet_support.parts import (
     check_forward_parts,
 )
 from capsnet_support.progress import Interrupted, Log, Progress
-from capsnet_support.runs import Run, load_run_data, not_finite
+from capsnet_support.runs import Run, not_finite, split_to_score
 from capsnet_support.saving import Saver
 from capsnet_support.scores import score_text
 from capsnet_support.settings import (
@@ -493,7 +493,7 @@ def train(options: argparse.Namespace) -> None:
 def evaluate(options: argparse.Namespace) -> None:
     with restore(options.checkpoint, fast=options.fast, batch_size=options.batch_size) as network:
         run = network.run
-        split = getattr(load_run_data(run, options.data), options.split)
+        split = split_to_score(run, options.data, options.split)
         batch = replace(run.settings, batch_size=min(run.settings.batch_size, len(split)))
         sizes, fast = (run.image_shape, len(run.class_names)), is_fast(options.fast, run.settings)
         check_memory(batch, *sizes, fast, options.memory_limit, training=False)

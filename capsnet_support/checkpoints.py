@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsnet_support.basics import Array, CapsNetError
-from capsnet_support.data import numbered_classes
+from capsnet_support.classes import numbered_classes
 from capsnet_support.messages import command
 from capsnet_support.runs import RUN_FILE, SPARE_RUN_FILE, DamagedError, Run, read_record
 from capsnet_support.settings import ARTICLE, DEEP

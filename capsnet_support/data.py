@@ -1,8 +1,10 @@
 """Arrays to checked splits."""
 
+import contextlib
 import hashlib
+import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,8 +14,11 @@ from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import as_labels, as_pixels
 from capsnet_support.basics import Array, CapsNetError, ImageShape
+from capsnet_support.classes import resolve_classes
 from capsnet_support.downloads import DOWNLOADS, download
-from capsnet_support.readers import IDX_FILES, read_idx, read_npz
+from capsnet_support.file_kinds import other_than_npz
+from capsnet_support.published import no_set_here, read_published, read_set_of
+from capsnet_support.readers import IDX_FILES, Admit, match_keys, read_npz
 
 VALIDATION_IMAGES = 5000
 VALIDATION_SEED = 42  # fixed, so that every run on one data set validates on the same images
@@ -29,6 +34,7 @@ class Expected(Protocol):
 
     image_shape: ImageShape
     class_names: list[str]
+    data_fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,14 @@ class Split:
     def images(self) -> Array:
         """What the graph is fed: float32, 0 to 1."""
         return self.pixels.astype(np.float32) / 255
+
+    def ground(self) -> str:
+        """Whether most of the images are mostly "dark", mostly "light", or "mixed"."""
+        shades = np.median(self.pixels[:: len(self) // 200 + 1], axis=(1, 2, 3))
+        for ground, is_so in (("dark", shades < 64), ("light", shades > 128)):
+            if is_so.mean() > 0.9:
+                return ground
+        return "mixed"
 
 
 @dataclass(frozen=True)
@@ -81,17 +95,21 @@ class Dataset:
         return digest.hexdigest()
 
 
+def check_counts(images: Array, labels: Array, part: str) -> None:
+    if len(images) != len(labels):
+        raise CapsNetError(f"x_{part} has {len(images)} images but y_{part} {len(labels)} labels")
+
+
 def as_split(images: Array, labels: Array, part: str) -> Split:
     split = Split(as_pixels(images, f"x_{part}"), as_labels(labels, f"y_{part}"))
-    if len(split.pixels) != len(split):
-        raise CapsNetError(f"x_{part} has {len(images)} images but y_{part} {len(split)} labels")
+    check_counts(split.pixels, split.labels, part)
     return split
 
 
 def as_input(images: ArrayLike, labels: ArrayLike | None, expected: Expected) -> Split:
     """One image or many, with or without labels, checked against a network."""
     images, shape = np.asarray(images), expected.image_shape
-    if images.shape in (shape, shape[:2]):
+    if images.shape in (shape, shape[:2], (math.prod(shape),)):
         images = images[None]
     labels = np.zeros(images.shape[:1]) if labels is None else np.atleast_1d(labels)
     split = as_split(images, labels, "input")
@@ -123,25 +141,8 @@ def hold_out_validation(train: Split) -> tuple[Split, Split]:
     return train[~held], train[held]
 
 
-def numbered_classes(count: int) -> list[str]:
-    return [str(label) for label in range(count)]
-
-
 def name_classes(given: Array | None, labels: Array, run: Expected | None) -> list[str]:
-    if given is not None:
-        names = given.ravel().tolist()
-        return [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names]
-    if run:
-        return run.class_names
-    count, used = int(labels.max()) + 1, len(np.unique(labels))
-    if used < 2:
-        raise CapsNetError("y_train has one class only; training needs at least two")
-    if count > 2 * used:  # a stray 255 must not make 256 classes
-        raise CapsNetError(
-            f"label {count - 1} in y_train is out of range for its {used} classes; "
-            "number them from 0, or give class_names"
-        )
-    return numbered_classes(count)
+    return resolve_classes({"train": labels}, given, run.class_names if run else None, False)[1]
 
 
 def given_arrays(source: Any) -> dict[str, Array]:
@@ -154,19 +155,15 @@ def given_arrays(source: Any) -> dict[str, Array]:
             source = {"x_train": first, "y_train": second}
     if not isinstance(source, Mapping):
         raise CapsNetError("data must be a name, a path, (images, labels) or a dict of arrays")
-    known = [*IDX_FILES, "x_val", "y_val", "class_names"]
-    if unknown := [key for key in source if key not in known]:
-        raise CapsNetError(f"the data's key {unknown[0]!r} is none of {', '.join(known)}")
-    for part in PARTS:
-        missing = [key for key in (f"x_{part}", f"y_{part}") if key not in source]
-        if len(missing) == 1 or (missing and part == "train"):
-            raise CapsNetError(f"the data lacks {', '.join(missing)}")
-    return {key: np.asarray(value) for key, value in source.items()}
+    keys, others = match_keys(source, "the data")
+    if others:
+        raise CapsNetError(f"the data's key {others[0]!r} names no images, labels or classes")
+    arrays = {key: np.asarray(source[saved]) for key, saved in keys.items()}
+    # pandas keeps strings as objects.
+    return {k: np.array(v.tolist()) if v.dtype.hasobject else v for k, v in arrays.items()}
 
 
-def read_source(
-    source: Source, admit: Callable[[ImageShape, int], None]
-) -> tuple[str, dict[str, Array]]:
+def read_source(source: Source, admit: Admit) -> tuple[str, dict[str, Array]]:
     """Return where the data can be found again, and its arrays."""
     if not isinstance(source, str | os.PathLike):
         return IN_MEMORY, given_arrays(source)
@@ -174,51 +171,82 @@ def read_source(
         raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
     path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
     origin = str(source if source in DOWNLOADS else path)
+    if not path.exists():
+        raise CapsNetError(
+            f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, a folder or an .npz"
+        )
+    if arrays := read_published(path, admit) if path.is_dir() else read_set_of(path):
+        return origin, arrays
     if path.is_dir():
-        return origin, {key: read_idx(path, stem) for key, stem in IDX_FILES.items()}
-    if path.exists():
-        return origin, read_npz(path, admit)
-    raise CapsNetError(
-        f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, a folder or an .npz"
+        raise no_set_here(path)
+    if kind := other_than_npz(path):
+        raise CapsNetError(f"{path} is {kind}")
+    return origin, read_npz(path, admit)
+
+
+def checked_splits(
+    arrays: dict[str, Array], run: Expected | None = None, any_classes: bool = False
+) -> tuple[dict[str, Split], list[str]]:
+    """Return the parts that the arrays have, and the class names."""
+    parts = [part for part in PARTS if f"x_{part}" in arrays]
+    flat_shape = run.image_shape if run else None
+    pixels = {part: as_pixels(arrays[f"x_{part}"], f"x_{part}", flat_shape) for part in parts}
+    shape = flat_shape or pixels[parts[0]].shape[1:]
+    for part, images in pixels.items():
+        if images.shape[1:] != shape:
+            owner = "the checkpoint; prepare --like brings data to that" if run else f"x_{parts[0]}"
+            raise CapsNetError(
+                f"images of {images.shape[1:]} in x_{part} do not fit the {shape} of {owner}"
+            )
+        check_counts(images, np.atleast_1d(arrays[f"y_{part}"]), part)
+    labels, names = resolve_classes(
+        {part: arrays[f"y_{part}"] for part in parts},
+        arrays.get("class_names"),
+        run.class_names if run else None,
+        any_classes,
     )
+    for part in parts:
+        check_counts(pixels[part], labels[part], part)
+    return {part: Split(pixels[part], labels[part]) for part in parts}, names
 
 
-def same_classes(names: list[str], expected: list[str]) -> bool:
-    """Classes that are only numbered fit any names."""
-    unnamed = numbered_classes(len(names)) in (names, expected)
-    return names == expected or (unnamed and len(names) == len(expected))
+def as_dataset(origin: str, splits: dict[str, Split], names: list[str]) -> Dataset:
+    nothing = next(iter(splits.values()))[np.array([], int)]
+    train, validation, test = (splits.get(part, nothing) for part in PARTS)
+    if len(train) and not len(validation):
+        train, validation = hold_out_validation(train)
+    return Dataset(origin, train, validation, test, names)
+
+
+def as_stored_run_read_it(origin: str, arrays: dict[str, Array], run: Expected) -> Dataset | None:
+    """The data that a run trained on, with its split and classes, if these arrays are that data.
+
+    A run of format 1 knew the optional arrays by one spelling, and may have gone without them.
+    """
+    for unseen in (set(), {"x_val", "y_val"}, {"class_names"}, {"x_val", "y_val", "class_names"}):
+        if unseen <= arrays.keys():
+            with contextlib.suppress(CapsNetError):
+                seen = {key: array for key, array in arrays.items() if key not in unseen}
+                data = as_dataset(origin, *checked_splits(seen, run))
+                if data.fingerprint() == run.data_fingerprint:
+                    return data
+    return None
 
 
 def load_data(
     source: Source,
     run: Expected | None = None,
-    admit: Callable[[ImageShape, int], None] = lambda image_shape, classes: None,
+    admit: Admit = lambda image_shape, classes: None,
     any_classes: bool = False,
 ) -> Dataset:
     """Read a named data set, a file, a folder or arrays, and check that it fits `run`.
 
     `admit` may refuse an image shape and a number of classes before the pixels are unpacked.
+    With `any_classes`, only the images need to fit. A part that the data lacks is empty.
     """
     origin, arrays = read_source(source, admit)
-    parts = [part for part in PARTS if f"x_{part}" in arrays]
-    splits = {part: as_split(arrays[f"x_{part}"], arrays[f"y_{part}"], part) for part in parts}
-    labels = splits["train"].labels
-    has_more = any_classes and run is not None and labels.max() >= len(run.class_names)
-    names = name_classes(arrays.get("class_names"), labels, None if has_more else run)
-    shape, owner = splits["train"].pixels.shape[1:], "x_train"
-    if run:
-        shape, owner = run.image_shape, "the checkpoint"
-        if not (any_classes or same_classes(names, run.class_names)):
-            raise CapsNetError(f"the classes {names} do not fit the checkpoint's {run.class_names}")
-    for part, split in splits.items():
-        if (found := split.pixels.shape[1:]) != shape:
-            raise CapsNetError(f"images of {found} in x_{part} do not fit the {shape} of {owner}")
-        if split.labels.max() >= len(names):
-            raise CapsNetError(
-                f"label {split.labels.max()} in y_{part} is out of range for the "
-                f"{len(names)} classes of {'the checkpoint' if run else 'the data'}"
-            )
-    if "val" not in splits:
-        splits["train"], splits["val"] = hold_out_validation(splits["train"])
-    test = splits.get("test", splits["train"][:0])
-    return Dataset(origin, splits["train"], splits["val"], test, names)
+    if run and run.data_fingerprint and not any_classes:
+        stored = as_stored_run_read_it(origin, arrays, run)
+        if stored:
+            return stored
+    return as_dataset(origin, *checked_splits(arrays, run, any_classes))

@@ -14,10 +14,16 @@ from capsnet_support.messages import note
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Leave either the old file or the new one, whatever happens meanwhile."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write. Whatever happens, `path` is then either the old file or the new."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         flush_to_disk(partial)
         partial.replace(path)
     finally:

@@ -1,12 +1,19 @@
 """Lines for the user. A stream that is missing or has closed never raises here."""
 
+import contextlib
 import os
 import shlex
 import subprocess
 import sys
 import unicodedata
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
+
+from capsnet_support.basics import CapsNetError
+
+STAND_IN = ContextVar("stand_in", default=("", ""))
 
 
 def write(stream: TextIO | None, text: str) -> bool:
@@ -26,7 +33,20 @@ def say(text: str, end: str = "\n") -> bool:
 
 
 def note(text: str) -> None:
-    write(sys.stderr, text + "\n")
+    scratch, name = STAND_IN.get()
+    write(sys.stderr, text.replace(scratch, name) + "\n")
+
+
+@contextlib.contextmanager
+def shown_as(scratch: str, name: str) -> Iterator[None]:
+    """In notes and errors, call a temporary folder by the name of what it stands in for."""
+    token = STAND_IN.set((scratch, name))
+    try:
+        yield
+    except CapsNetError as error:
+        raise CapsNetError(str(error).replace(scratch, name)) from error
+    finally:
+        STAND_IN.reset(token)
 
 
 def on_terminal() -> bool:

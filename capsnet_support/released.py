@@ -20,8 +20,9 @@ MOVED = {  # by the module of capsnet_support that has them
     "batches": "augment smooth_noise training_batch",
     "checkpoints": "STATE_FILE find_checkpoint is_prefix load_state read_run reading",
     "console": "Parser at_least chosen_settings run_command",
+    "classes": "numbered_classes",
     "data": "Dataset Split VALIDATION_IMAGES as_split hold_out_validation load_data name_classes "
-    "numbered_classes stratified_share",
+    "stratified_share",
     "downloads": "DOWNLOADS download",
     "files": "exclusive_use flush_to_disk write_atomically",
     "layers": "FROM_WEIGHTS NAMED_TENSORS convolve initial_seed keep layer_weights variable",

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from capsnet_support.basics import CapsNetError, ImageShape
-from capsnet_support.data import Dataset, load_data
+from capsnet_support.data import Dataset, Split, load_data
 from capsnet_support.files import numbered_names, write_atomically
+from capsnet_support.messages import note
 from capsnet_support.settings import Settings
 
 FORMAT_VERSION = 2  # 2 adds fields, which format 1 lacks and gets the defaults of
@@ -40,6 +41,7 @@ class Run:
     format_version: int = FORMAT_VERSION
     parts: dict[str, str] = field(default_factory=dict)  # the names of the user's own, by role
     suited: list[str] = field(default_factory=list)  # the settings that the data chose
+    ground: str = ""  # of the training images, as `Split.ground` tells it
 
 
 def read_record(path: Path) -> Run:
@@ -105,3 +107,26 @@ def load_run_data(run: "Run", source: str | None) -> Dataset:
     if not source and run.data_fingerprint not in ("", data.fingerprint()):
         raise CapsNetError(f"{run.data} has changed since training; name it with --data")
     return data
+
+
+def is_inverted(run: Run, split: Split) -> bool:
+    trained_on = run.ground or ("dark" if run.preparation == "mnist" else "mixed")
+    return {trained_on, split.ground()} == {"dark", "light"}
+
+
+def warn_of_polarity(run: Run, split: Split) -> None:
+    if is_inverted(run, split):
+        note(
+            f"Warning: these images have a {split.ground()} ground, and so are inverted against "
+            "those that the checkpoint knows; prepare --like CHECKPOINT gives digits its polarity"
+        )
+
+
+def split_to_score(run: Run, source: str | None, name: str) -> Split:
+    data = load_run_data(run, source)
+    split: Split = getattr(data, name)
+    if not len(split):
+        other = next(each for each in ("test", "validation", "train") if len(getattr(data, each)))
+        raise CapsNetError(f"{data.source} has no {name} images; try --split {other}")
+    warn_of_polarity(run, split)
+    return split

@@ -22,11 +22,12 @@ from capsnet_support.checkpoints import (
     run_from_shapes,
     with_way_out,
 )
-from capsnet_support.data import Dataset, Source, load_data, same_classes
+from capsnet_support.classes import same_classes
+from capsnet_support.data import Dataset, Source, load_data
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import flag, note, say
 from capsnet_support.parts import STOCK, Parts, check_forward_parts, check_same_parts
-from capsnet_support.runs import RUN_FILE, DamagedError, Run
+from capsnet_support.runs import RUN_FILE, DamagedError, Run, warn_of_polarity
 from capsnet_support.settings import ARTICLE, DEEP, Settings, as_settings, is_fast
 from capsnet_support.sizes import MEMORY_LIMIT_GB, check_memory, training_memory_gb
 from capsnet_support.suiting import SMALLEST_BATCH, as_flags, is_free, suit, with_values_of
@@ -80,6 +81,8 @@ def admitted_data(
         source = earlier.data if earlier else "mnist"
     check = functools.partial(admit, request, settings)
     data = load_data(source, earlier, check, any_classes)
+    if not len(data.train):
+        raise CapsNetError(f"{data.source} has no images to train on; eval can score it")
     check(data.image_shape, len(data.class_names))
     return data
 
@@ -125,6 +128,7 @@ def new_run(request: Request, earlier: Run | None) -> tuple[Run, Dataset]:
         init_from=request.origin,
         parts=request.parts.names(),
         suited=suited,
+        ground=data.train.ground(),
     )
     return run, data
 
@@ -178,6 +182,7 @@ def plan_start(request: Request, folder: Path) -> Start:
         earlier, prefix, weights = read_checkpoint(request.init_from)
         check_forward_parts(earlier.parts, request.parts, request.init_from)
         run, data = new_run(request, earlier)
+        warn_of_polarity(earlier, data.train)
         if not same_classes(run.class_names, earlier.class_names):
             for name in CLASS_VARIABLES:  # even if there are as many classes as before
                 weights.pop(name, None)

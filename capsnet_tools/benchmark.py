@@ -21,8 +21,9 @@ import numpy as np
 
 import capsnet
 from capsnet_support.basics import CapsNetError
+from capsnet_support.classes import numbered_classes
 from capsnet_support.console import at_least
-from capsnet_support.data import Split, numbered_classes
+from capsnet_support.data import Split
 from capsnet_support.network import METRICS
 from capsnet_support.runs import Run
 from capsnet_support.settings import ARTICLE, DEEP, Settings

@@ -3,6 +3,7 @@
 import textwrap
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +14,20 @@ STYLE = {"text.parse_math": False, "font.size": 9}  # a $ in a class's name is a
 
 
 def short(name: str) -> str:
-    return textwrap.shorten(name, 16, placeholder="…") if " " in name else name[:16]
+    """The whole name, in short lines."""
+    return "\n".join(textwrap.wrap(name, 16))
+
+
+def drawable_names(names: list[str]) -> list[str]:
+    """The names, or numbers if any is too long for a figure, or has letters that the font lacks."""
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    letters = {ord(letter) for name in names for letter in name}
+    # The font has Hebrew and Arabic, but they would be set backwards.
+    is_drawn = letters <= font.get_charmap().keys() and not letters & {*range(0x590, 0x900)}
+    is_distinct = len({short(name) for name in names}) == len(names)
+    if is_drawn and is_distinct and max(map(len, names)) <= 32:
+        return names
+    return [f"#{number}" for number in range(1, len(names) + 1)]
 
 
 def show(axes: Axes, image: Array) -> None:

@@ -1,98 +1,134 @@
-"""Read a CSV laid out as Kaggle's digit files are: a label and a square of pixels to a row."""
+"""Read a table that has an image to a row, as Kaggle's digit files do."""
 
-import csv
 import itertools
 import math
-import re
+import operator
+import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from capsnet_support.arrays import as_pixels
+from capsnet_support.arrays import check_range, flat_image_shape, unflatten
 from capsnet_support.basics import Array, CapsNetError
+from capsnet_support.messages import note, printable
 from capsnet_support.readers import check_data_size
-from capsnet_support.sizes import MIN_IMAGE_SIDE
+from capsnet_tools.extras import with_progress
+from capsnet_tools.table_columns import FEWEST_PIXELS, locate_columns
+from capsnet_tools.tables import LABEL_HEADINGS as LABEL_HEADINGS
+from capsnet_tools.tables import Row, class_name, rows_from, table_text, wide_delimiter
 
-FEWEST_PIXELS = MIN_IMAGE_SIDE**2
-LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
-PIXEL_HEADING = re.compile(r"(pixel|pix|px|p)?[ _-]?\d+([x_-]\d+)?")
+
+@dataclass
+class PixelTable:
+    pixels: Array  # bytes of [images, side, side, 1 or 3]
+    labels: list[str] | None
+    ids: list[str] | None
 
 
-def table_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def table_rows(path: Path) -> Iterator[Row]:
     """Yield each line's number and cells, without the titles above and without empty rows."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for titles, line in enumerate(file):  # noqa: B007
-                delimiter = next((mark for mark in ";\t|," if line.count(mark) > 100), ",")
-                if sum(bool(cell.strip('" \r\n')) for cell in line.split(delimiter)) > 100:
-                    break
-            else:
+    with table_text(path) as file:
+        for titles, line in enumerate(file):
+            if delimiter := wide_delimiter(line):
+                yield from rows_from(itertools.chain([line], file), delimiter, titles)
+                return
+            if len(line.split()) > FEWEST_PIXELS:
                 raise CapsNetError(
-                    f"{path} has no row of a label and {FEWEST_PIXELS} or more pixels, "
-                    "separated by commas, semicolons or tabs"
+                    f"line {titles + 1} of {path} has its pixels in one cell, between spaces; "
+                    "give each pixel a column of its own"
                 )
-            lines = itertools.chain([line], file)
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield titles + reader.line_num, cells
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise CapsNetError(f"{path} is not CSV in UTF-8 ({error}); save it as CSV UTF-8") from error
+    raise CapsNetError(
+        f"{path} has no row of {FEWEST_PIXELS} or more pixels, separated by commas, semicolons or "
+        "tabs, and names no pictures that lie beside it"
+    )
+
+
+def no_label(path: Path) -> CapsNetError:
+    return CapsNetError(
+        f"{path} has only pixels, and no column named label; labels in a file of their own are not "
+        "read, so add them as a column, or classify the rows with predict"
+    )
 
 
 def find_columns(path: Path, cells: list[str]) -> tuple[int, list[int], bool]:
     """Return the label's column, the pixels' columns, and whether this first row is a header."""
-    headings = [cell.lower() for cell in cells]
-    filled = [column for column, cell in enumerate(cells) if cell]
-    labels = [column for column in filled if headings[column] in LABEL_HEADINGS]
-    is_header = bool(labels) or any(re.search("[a-df-z]", headings[c]) for c in filled[1:])
-    if is_header and len(labels) != 1:
-        raise CapsNetError(f"the header of {path} needs one column named label, not {len(labels)}")
-    if is_header:
-        label, pixels = labels[0], [c for c in filled if PIXEL_HEADING.fullmatch(headings[c])]
-        pixels.sort(key=lambda c: [int(number) for number in re.findall(r"\d+", headings[c])])
-    else:
-        label, pixels = filled[0], list(range(filled[0] + 1, filled[-1] + 1))
-    if len(pixels) < FEWEST_PIXELS or math.isqrt(len(pixels)) ** 2 != len(pixels):
-        raise CapsNetError(
-            f"{path} has {len(pixels)} pixel columns (pixel0, pixel1, …) beside the label; "
-            f"it needs a square number of {FEWEST_PIXELS} or more"
-        )
-    return label, pixels, is_header
+    columns = locate_columns(path, cells, lambda: iter([(1, cells)]))
+    if columns.label is None:
+        raise no_label(path)
+    return columns.label, columns.pixels, columns.has_header
 
 
-def class_name(cell: str) -> str:
-    """Read 3.0, 3,0 and numpy's 3.000e+00 as 3."""
-    is_float = re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d+", cell)
-    return f"{float(cell.replace(',', '.')):.15g}" if is_float else cell
+def row_pixels(cells: tuple[str, ...], place: str) -> Array:
+    try:
+        pixels = np.array(cells, np.float32)
+    except ValueError:
+        try:
+            pixels = np.array([cell.replace(",", ".") for cell in cells], np.float32)
+        except ValueError as error:
+            raise CapsNetError(f"{place} has a pixel that is no number ({error})") from error
+    if not (pixels.min() >= 0 and pixels.max() <= 255):
+        bad = pixels[~((pixels >= 0) & (pixels <= 255))]
+        raise CapsNetError(f"{place} has the pixel {bad[0]:g}, outside 0 to 255")
+    return pixels
+
+
+def read_table(
+    path: Path, label_column: str | None = None, transpose: bool = False, needs_labels: bool = False
+) -> PixelTable:
+    rows = table_rows(path)
+    line, first = next(rows)
+    headings = [cell.strip() for cell in first]
+    columns = locate_columns(path, headings, lambda: table_rows(path), label_column)
+    if needs_labels and columns.label is None:
+        raise no_label(path)
+    if not columns.has_header:
+        rows = itertools.chain([(line, first)], rows)
+    take_pixels = operator.itemgetter(*columns.pixels)
+    last_column = max(*columns.pixels, columns.label or 0, columns.id or 0)
+
+    # Each row is kept as bytes at once. One that ends by 1 is scaled, until another ends higher.
+    content, scaled_rows, highest = bytearray(), [], 0.0
+    labels, ids = [], []
+    for number, cells in with_progress(rows, "rows"):
+        if columns.has_header and cells == first:  # two files joined
+            continue
+        place = f"line {number} of {path}"
+        if len(cells) <= last_column or any(cell.strip() for cell in cells[len(first) :]):
+            raise CapsNetError(f"{place} has {len(cells)} cells, and line {line} has {len(first)}")
+        if columns.label is not None:
+            labels.append(sys.intern(class_name(cells[columns.label].strip())))
+            if needs_labels and not labels[-1]:
+                raise CapsNetError(f"{place} has no label")
+        if columns.id is not None:
+            ids.append(cells[columns.id].strip())
+        pixels = row_pixels(take_pixels(cells), place)
+        top = float(pixels.max())
+        if 0 < top <= 1.001:
+            scaled_rows.append(len(content) // len(pixels))
+            pixels *= 255
+        highest = max(highest, top)
+        content += np.rint(pixels).astype(np.uint8).tobytes()
+        check_data_size(path, len(content))
+    if not content:
+        raise CapsNetError(f"{path} has a header but no rows")
+    check_range(0, highest, str(path))
+    flat = np.frombuffer(content, np.uint8).reshape(-1, len(columns.pixels))
+    for row in scaled_rows if highest > 1.001 else []:
+        flat[row] = np.rint(flat[row] / 255)
+    return PixelTable(as_images(flat, path, transpose), labels or None, ids or None)
+
+
+def as_images(flat: Array, path: Path, transpose: bool) -> Array:
+    side = math.isqrt(flat.shape[1])
+    images = unflatten(flat, flat_image_shape(flat.shape[1]) or (side, side, 1))
+    if "emnist" in path.name.lower() and not transpose:
+        note(printable(f"Note: EMNIST's tables lie on their side; for {path}, add --transpose"))
+    return images.swapaxes(1, 2) if transpose else images
 
 
 def read_pixel_table(path: Path) -> tuple[Array, list[str]]:
-    """Return bytes of [images, side, side, 1] and each image's class name."""
-    check_data_size(path, 2 * path.stat().st_size)  # "0," becomes four bytes
-    rows = table_rows(path)
-    line, first = next(rows)
-    label_column, columns, has_header = find_columns(path, first)
-    images, labels = [], []
-    for number, cells in rows if has_header else itertools.chain([(line, first)], rows):
-        if has_header and cells == first:  # two files joined
-            continue
-        place = f"line {number} of {path}"
-        if len(cells) <= max(label_column, columns[-1]) or any(cells[len(first) :]):
-            raise CapsNetError(f"{place} has {len(cells)} cells, and line {line} has {len(first)}")
-        if not cells[label_column]:
-            raise CapsNetError(f"{place} has no label")
-        try:
-            pixels = np.array([cells[column].replace(",", ".") for column in columns], np.float32)
-        except ValueError as error:
-            raise CapsNetError(f"{place} has a pixel that is no number ({error})") from error
-        if (bad := pixels[~((pixels >= 0) & (pixels <= 255))]).size:
-            raise CapsNetError(f"{place} has the pixel {bad[0]:g}, outside 0 to 255")
-        images.append(pixels)
-        labels.append(class_name(cells[label_column]))
-    if not images:
-        raise CapsNetError(f"{path} has a header but no rows")
-    side = math.isqrt(len(columns))
-    table = as_pixels(np.reshape(images, (-1, side, side)), str(path))
-    return np.rint(table).astype(np.uint8), labels
+    """Return bytes of [images, side, side, 1 or 3] and each image's class name."""
+    table = read_table(path, needs_labels=True)
+    return table.pixels, table.labels or []

@@ -15,11 +15,13 @@ import capsnet
 from capsnet import Network
 from capsnet_support.basics import Array, CapsNetError, ImageShape
 from capsnet_support.checkpoints import read_checkpoint
-from capsnet_support.data import Split, numbered_classes
+from capsnet_support.classes import numbered_classes
+from capsnet_support.data import Split
 from capsnet_support.files import numbered_names
-from capsnet_support.messages import flag
+from capsnet_support.messages import flag, printable
 from capsnet_support.parts import STOCK, check_forward_parts
-from capsnet_support.runs import load_run_data
+from capsnet_support.runs import split_to_score
+from capsnet_support.scores import recalls
 from capsnet_support.settings import DEFAULT_CHECKPOINT
 from capsnet_support.sizes import CAPS2_DIMS, capsule_grid, drawn_shape
 from capsnet_tools import extras
@@ -47,9 +49,11 @@ body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem aut
 h2 {{ margin-top: 2.5rem; }}
 img {{ max-width: 100%; }}
 th {{ text-align: left; padding-right: 2rem; font-weight: normal; font-family: monospace; }}
+td {{ padding-right: 2rem; }}
 </style>
 <h1>{title}</h1>
 <p>{summary}</p>
+<table>{classes}</table>
 {sections}
 <h2>Settings</h2>
 <table>{settings}</table>
@@ -113,7 +117,8 @@ def coupling_maps(network: Network, image: Array) -> list[Array]:
 def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section]:
     from capsnet_tools import figures
 
-    run, names, predicted = network.run, network.run.class_names, lengths.argmax(axis=1)
+    run, predicted = network.run, lengths.argmax(axis=1)
+    names = figures.drawable_names(run.class_names)
     text = "Training's loss is the epoch's mean. The lowest validation loss picks the checkpoint."
     if run.history:
         yield Section("curves", "Training", text, figures.curves(run.history))
@@ -146,7 +151,7 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     yield Section("reconstructions", "Reconstructions", text, figure)
 
     example = examples[len(examples) // 2 :][:1]
-    image, name = example.images[0], names[example.labels[0]]
+    image, name = example.images[0], run.class_names[example.labels[0]]
     nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
     dimensions = numbered_classes(CAPS2_DIMS)
     figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
@@ -162,6 +167,21 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     )
     figure = figures.couplings(image, maps, [names[label] for label in shown])
     yield Section("couplings", "Routing, round by round", text, figure)
+
+
+def class_rows(names: list[str], split: Split, lengths: Array) -> str:
+    """A table of the whole names, which is also the key to the figures if they use numbers."""
+    from capsnet_tools import figures
+
+    shares, counts = recalls(lengths, split.labels), np.bincount(split.labels, minlength=len(names))
+    rows = ["<tr><th>in the figures</th><th>class</th><th>images</th><th>recall</th></tr>"]
+    for label, drawn in enumerate(figures.drawable_names(names)):
+        recall = f"{shares[label]:.1%}" if label in shares else ""
+        cells = (
+            html.escape(printable(cell)) for cell in (drawn, names[label], counts[label], recall)
+        )
+        rows.append("<tr>" + "".join(f'<td dir="auto">{cell}</td>' for cell in cells) + "</tr>")
+    return "\n".join(rows)
 
 
 def encoded(path: Path) -> str:
@@ -204,14 +224,14 @@ def run(options: argparse.Namespace) -> None:
     check_forward_parts(run.parts, STOCK, options.checkpoint)
     with Network(run, fast=True, optimiser=False) as network:
         network.load(weights)
-        split = getattr(load_run_data(run, options.data), options.split)
+        split = split_to_score(run, options.data, options.split)
         _, lengths = network.score_with_lengths(split)
     one_at_a_time = replace(run, settings=replace(run.settings, batch_size=1))
     page.parent.mkdir(parents=True, exist_ok=True)
     with (
         Network(one_at_a_time, optimiser=False) as network,  # it names the couplings
         matplotlib.style.context(figures.STYLE),
-        warnings.catch_warnings(action="ignore", category=UserWarning),  # letters the font lacks
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # a crowded layout
     ):
         network.load(weights)
         body = "".join(
@@ -220,7 +240,7 @@ def run(options: argparse.Namespace) -> None:
     wrong = int((lengths.argmax(axis=1) != split.labels).sum())
     summary = (
         f"{1 - wrong / len(split):.2%} right on the {len(split):,} {options.split} images "
-        f"({wrong:,} mistakes). Classes: {', '.join(run.class_names)}."
+        f"({wrong:,} mistakes)."
     )
     settings = "".join(
         f"<tr><th>{flag(name)}</th><td>{value}</td></tr>"
@@ -228,7 +248,11 @@ def run(options: argparse.Namespace) -> None:
     )
     title = html.escape(f"{TITLE}{Path(options.checkpoint).resolve().name}")
     content = PAGE.format(
-        title=title, summary=html.escape(summary), sections=body, settings=settings
+        title=title,
+        summary=html.escape(summary),
+        classes=class_rows(run.class_names, split, lengths),
+        sections=body,
+        settings=settings,
     )
     page.write_text(content, encoding="utf-8")
     print(f"Wrote {page}")

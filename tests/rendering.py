@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 
 def on_page(digit, rng, side, height, width):
@@ -61,6 +61,30 @@ def sixteen_bit(digit, rng):
 
 def inverted_28(digit, rng):
     return ImageOps.invert(Image.fromarray(digit)), {}
+
+
+def with_lines(picture, paper, rng):
+    """Lay "ruled" or "squared" lines, or a "boxed" frame, over a picture.
+
+    They vary from faint to black, and from beneath the ink to on top of it.
+    """
+    picture, size = picture.convert("RGB"), min(picture.size)
+    width, height = picture.size
+    colours = [(160, 190, 230), (190, 190, 190), (110, 140, 200), (120, 120, 120), (40, 40, 40)]
+    colour, on_top = colours[rng.randint(5)], rng.rand() < 0.5
+    page = picture if on_top else Image.new("RGB", picture.size, "white")
+    draw, thickness = ImageDraw.Draw(page), max(rng.randint(1, 3), size // 300)
+    spacing, tilt = size * rng.uniform(0.2, 0.45), rng.choice([0, rng.uniform(-0.05, 0.05)])
+    if paper == "boxed":
+        inset = size // 15
+        draw.rectangle((inset, inset, width - inset, height - inset), None, colour, thickness)
+    else:
+        for y in np.arange(-rng.uniform(0, spacing), height + spacing, spacing):
+            draw.line([(0, y), (width, y + tilt * width)], colour, thickness)
+    if paper == "squared":
+        for x in np.arange(-rng.uniform(0, spacing), width + spacing, spacing):
+            draw.line([(x, 0), (x - tilt * height, height)], colour, thickness)
+    return picture if on_top else ImageChops.multiply(picture, page)
 
 
 FORMS = {

@@ -1,0 +1,109 @@
+"""A table's rows, however a spreadsheet or a program saved them."""
+
+import contextlib
+import csv
+import gzip
+import io
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from capsnet_support.basics import CapsNetError
+from capsnet_support.file_kinds import is_table
+
+LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
+MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")
+ID_HEADINGS = ("id", "imageid", "index", "idx", "unnamed0", "rowid")
+DELIMITERS = ";\t|,"
+Row = tuple[int, list[str]]  # a line's number and its cells
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def zipped_table(path: Path) -> str | None:
+    """The name of the table in a zip that holds nothing else."""
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    return names[0] if len(names) == 1 and is_table(Path(names[0])) else None
+
+
+def holds_table(path: Path) -> bool:
+    return is_table(path) or zipped_table(path) is not None
+
+
+@contextlib.contextmanager
+def table_text(path: Path) -> Iterator[IO[str]]:
+    try:
+        with contextlib.ExitStack() as stack:
+            if member := zipped_table(path):
+                stream = stack.enter_context(zipfile.ZipFile(path)).open(member)
+            else:
+                stream = (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
+            yield stack.enter_context(io.TextIOWrapper(stream, "utf-8-sig", newline=""))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise CapsNetError(f"{path} is not CSV in UTF-8 ({error}); save it as CSV UTF-8") from error
+    except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, RuntimeError) as error:
+        raise CapsNetError(f"cannot unpack {path} ({error})") from error
+
+
+def rows_from(lines: Iterator[str], delimiter: str, lines_before: int = 0) -> Iterator[Row]:
+    """Yield the rows that are not empty."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        if any(cell.strip() for cell in cells):
+            yield lines_before + reader.line_num, cells
+
+
+def wide_delimiter(line: str) -> str | None:
+    """The delimiter of a line that has enough cells to be an image or its header."""
+    delimiter = next((mark for mark in DELIMITERS if line.count(mark) > 100), ",")
+    filled = sum(bool(cell.strip('" \r\n')) for cell in line.split(delimiter))
+    return delimiter if filled > 100 else None
+
+
+def first_lines(path: Path) -> list[str]:
+    with table_text(path) as file:
+        return list(itertools.islice(file, 200))
+
+
+def is_wide(path: Path) -> bool:
+    """Whether a table is one of pixels, and not, say, of labels."""
+    return any(map(wide_delimiter, first_lines(path)))
+
+
+def class_name(cell: str) -> str:
+    """Read 3.0, 3,0 and numpy's 3.000e+00 as 3."""
+    is_float = re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d+", cell)
+    return f"{float(cell.replace(',', '.')):.15g}" if is_float else cell
+
+
+def chosen_column(choice: str, headings: list[str], path: Path) -> int:
+    """The column that --label-column names: by its heading, as first or last, or from 1."""
+    by_heading = [
+        index for index, heading in enumerate(headings) if plain(heading) == plain(choice)
+    ]
+    if by_heading and plain(choice):
+        return by_heading[0]
+    places = {"first": 0, "last": len(headings) - 1}
+    place = int(choice) - 1 if choice.isdecimal() else places.get(choice.lower(), -1)
+    if not 0 <= place < len(headings):
+        raise CapsNetError(
+            f"{path} has no column {choice}; give a heading, first, last or a number"
+        )
+    return place
+
+
+def label_by_heading(headings: dict[int, str]) -> list[int]:
+    """The columns that may be the label, of those that are no pixels and no file names."""
+    for usual in (LABEL_HEADINGS, MORE_LABEL_HEADINGS):
+        if named := [column for column, heading in headings.items() if plain(heading) in usual]:
+            return named
+    return [column for column, text in headings.items() if plain(text) not in (*ID_HEADINGS, "")]
