@@ -404,12 +404,13 @@ def training_loop(network: Network, data: Dataset, folder: Path, options: Reques
 
                 scores, lengths = network.score_with_lengths(data.validation, log.stop_if_asked)
                 improved = run.best_loss is None or scores["loss"] < run.best_loss
-                log.epoch(scores, lengths, improved, run.seconds + saver.unsaved_seconds())
+                log.epoch(scores, improved, run.seconds + saver.unsaved_seconds())
                 if improved:  # the best validation loss so far: this is the state that eval reads
                     run.best_loss = scores["loss"]
                     saver.save(best=True)
                 else:
                     saver.save()  # only to resume from
+                log.watch_learning(lengths)
         except Interrupted:
             saver.save()
             raise

@@ -88,7 +88,7 @@ def assign(session: tf.Session, variables: list[tf.Variable], state: State) -> N
                 f"the checkpoint has no variable {name} of shape {shape}; "
                 "it was saved by another network than this one"
             )
-    feed = {each.initial_value: state[each.op.name] for each in variables}
+    feed = {each.initializer.inputs[1]: state[each.op.name] for each in variables}
     session.run([each.initializer for each in variables], feed)
 
 

@@ -19,7 +19,7 @@ def words_of(name: str) -> list[str]:
     """`X_valid`, `trainX` and `t10k-images` each have two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     parts = "|".join(sorted(PART_WORDS, key=len, reverse=True))
-    words = []
+    words: list[str] = []
     for word in re.findall(r"t10k|[a-z]+|\d+", spaced):
         joined = re.fullmatch(f"([xy]?)({parts})([xy]?|set|data)", word)
         words += filter(None, joined.groups()) if joined else [word]

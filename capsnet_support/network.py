@@ -82,10 +82,11 @@ class OpenGraph:
         totals, lengths = dict.fromkeys(METRICS, 0.0), []
         for feed in self.feeds(split):
             on_batch()
-            means, y_proba = self.session.run([metrics, self.tensors["y_proba"]], feed)
-            lengths.append(y_proba[:, 0, :, 0])
+            means, capsules = self.session.run([metrics, self.tensors["caps2_output"]], feed)
+            # In float64, since the shortest capsules all tie in y_proba.
+            lengths.append(np.linalg.norm(capsules[:, 0, :, :, 0].astype(float), axis=-1))
             for name, mean in means.items():
-                total = float(mean) * len(y_proba)
+                total = float(mean) * len(capsules)
                 totals[name] += round(total) if name == "accuracy" else total
         scores = {name: total / len(split) for name, total in totals.items()}
         return scores, np.concatenate(lengths)

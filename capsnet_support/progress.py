@@ -137,14 +137,11 @@ class Log:
             run.step, f"{epoch}  step {run.step}/{self.total_steps}  loss {loss:.5f}"
         )
 
-    def epoch(
-        self, scores: dict[str, float], lengths: Array, improved: bool, seconds: float
-    ) -> None:
+    def epoch(self, scores: dict[str, float], improved: bool, seconds: float) -> None:
         row = {f"val_{name}": value for name, value in scores.items()}
         row["train_loss"] = self.run.epoch_loss_sum / len(self.data.train)
         row["seconds"] = round(seconds, 1)
         self.progress.say(add_epoch(self.run, row, self.events, improved))
-        self.watch_learning(lengths)
 
     def watch_learning(self, lengths: Array) -> None:
         """Warn from the second epoch on: once, and again if the run ends so."""

@@ -42,7 +42,7 @@ class Settings:
     balance: bool = setting(False, "draw every class equally often")
     stem: str = setting("article", "the layers before the capsules", one_of=("article", "deep"))
     muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
-    weight_decay: float = setting(0.0, "of the kernels that Muon trains", within=(0, 1))
+    weight_decay: float = setting(0.02, "of the deep stem's kernels that Muon trains", within=(0, 1))
     bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
     suit_data: bool = setting(False, "choose the deep preset's length and distortions by the data")
 
@@ -53,9 +53,8 @@ class Settings:
                 value = value.item()
                 object.__setattr__(self, spec.name, value)
             check_setting(spec, value)
-        for name in ("weight_decay", "bfloat16"):
-            if getattr(self, name) and self.stem != "deep":
-                raise CapsNetError(f"{flag(name)} acts on the deep stem; add --stem deep")
+        if self.bfloat16 and self.stem != "deep":
+            raise CapsNetError("--bfloat16 acts on the deep stem; add --stem deep")
 
 
 def check_setting(spec: Any, value: Any) -> None:
@@ -86,8 +85,9 @@ PRESETS = {
     ),
     # With suit_data, these are the values for MNIST, and suiting.py has those for other data.
     "deep": replace(
-        MENDED, stem="deep", suit_data=True, epochs=20, batch_size=100, learning_rate=0.002,
-        schedule="linear", shift=2, warp=1.0, erase=0.25, fill="border",
+        MENDED, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
+        schedule="linear", shift=2, warp=1.0, elastic=0.7, erase=0.25, fill="border",
+        plain_finish=0.15,
         reconstruction_error="mean", reconstruction_weight=0.392,  # 0.0005 × 784, at any size
     ),
 }  # fmt: skip

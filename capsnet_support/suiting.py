@@ -18,7 +18,7 @@ from capsnet_support.settings import DEEP, Settings
 
 STROKES, OBJECTS, PHOTOS = "strokes on a plain ground", "objects on a plain ground", "photos"
 DISTORTIONS: dict[str, dict[str, float]] = {  # shift and elastic are shares of the shorter side
-    STROKES: {"shift": 2 / 28, "warp": 1.0, "elastic": 0.0},
+    STROKES: {"shift": 2 / 28, "warp": 1.0, "elastic": 0.7 / 28},
     OBJECTS: {"shift": 1 / 28, "warp": 0.0, "elastic": 0.0},
     PHOTOS: {"shift": 3 / 32, "warp": 0.0, "elastic": 0.0},
 }

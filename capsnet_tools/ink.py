@@ -67,7 +67,7 @@ def bare_paper(grey: Array, window: int = 19) -> Array:
     continued = ndimage.grey_closing(np.pad(grey, window, "edge"), window)[inner]
     ended = ndimage.grey_closing(grey, window)
     is_ink = (continued < 0.5 * ended) & (window > max(grey.shape) / 5)
-    return np.where(is_ink, ended, continued)
+    return np.asarray(np.where(is_ink, ended, continued))
 
 
 def noise_level(ink: Array) -> float:

@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from capsnet_support.basics import CapsNetError
 from capsnet_support.file_kinds import is_table
@@ -43,6 +43,7 @@ def holds_table(path: Path) -> bool:
 def table_text(path: Path) -> Iterator[IO[str]]:
     try:
         with contextlib.ExitStack() as stack:
+            stream: Any
             if member := zipped_table(path):
                 stream = stack.enter_context(zipfile.ZipFile(path)).open(member)
             else:

@@ -87,6 +87,26 @@ def with_lines(picture, paper, rng):
     return picture if on_top else ImageChops.multiply(picture, page)
 
 
+def photo_of_rows(rows, rng):
+    """Rows of inks in 0 to 255, on a sloping page with a shadow. Returns each one's box too."""
+    count, length, height, width = np.shape(rows)
+    if height == 28:
+        height = width = 84
+    page = np.zeros((int((count + 1.2) * height), int((length + 1) * 1.1 * width)))
+    slope, boxes = rng.uniform(-0.03, 0.03), []
+    for (row, place), _ in np.ndenumerate(np.zeros((count, length))):
+        ink = Image.fromarray(rows[row][place]).resize((width, height), Image.Resampling.BICUBIC)
+        left = int((place + 0.5) * 1.1 * width + rng.uniform(-3, 3))
+        top = int((row + 0.6) * height + slope * left + rng.uniform(-5, 5))
+        page[top : top + height, left : left + width] += np.asarray(ink) / 255
+        boxes.append(np.add(ink.point(lambda value: value > 80).getbbox(), [left, top] * 2))
+    y, x = np.mgrid[-1 : 1 : len(page) * 1j, -1 : 1 : page.shape[1] * 1j]
+    first, second = (np.cos(a) * x + np.sin(a) * y for a in rng.uniform(0, 2 * np.pi, 2))
+    shadow = np.interp(second - rng.uniform(0, 0.5), [0, 0.1], [1, 0.6])
+    light = (0.75 + 0.15 * first - 0.06 * (x**2 + y**2)) * shadow
+    return as_bytes(light * (245 - 205 * page.clip(0, 1)) + rng.normal(0, 3, page.shape)), boxes
+
+
 FORMS = {
     "clean": (lambda digit, rng: (Image.fromarray(digit), {}), ["png", "tif", "bmp"]),
     "dark_on_light": (dark_on_light, ["png", "jpg", "tif", "bmp"]),

@@ -89,7 +89,7 @@ def test_a_run_resumes_bit_for_bit_with_the_same_command(cli, few, deep_run, tmp
 def test_bfloat16_learns_and_is_scored_in_float32(cli, few, tmp_path):
     flags = ["--data", few, "--checkpoint", tmp_path, "--bfloat16"]
     cli("train", *flags).refused("--stem deep")
-    run = capsnet.fit(few, "deep", checkpoint=tmp_path, epochs=3, bfloat16=True)
+    run = capsnet.fit(few, "deep", checkpoint=tmp_path, epochs=5, bfloat16=True)
     assert run.history[-1]["train_loss"] < 0.5 * run.history[0]["train_loss"]
     with capsnet.restore(tmp_path) as network:
         assert network.tensors["stem1"].dtype == tf.float32

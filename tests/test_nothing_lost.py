@@ -83,7 +83,7 @@ def test_readers_beside_a_train_that_saves_at_every_step(cli, tool, tiny, tmp_pa
     flags = [f"--data={tiny}", "--batch-size=1", "--epochs=1000", "--save-every=0"]
     run = ["--checkpoint", tmp_path]
     with training_process(tmp_path, *flags) as process:
-        wait_for(process, tmp_path, "run.json")
+        wait_for(process, tmp_path, "latest-2.index")
         cli("eval", *run).ok()
         tool("predict", ROOT / "docs" / "images" / "digit.jpg", *run).ok()
         assert process.poll() is None and run_file(tmp_path)["step"] > 0

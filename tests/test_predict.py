@@ -53,11 +53,12 @@ def test_each_output_gives_the_networks_lengths_and_keeps_names_as_text(tool, na
             "label": name,
             "lengths": pytest.approx(lengths, abs=1e-5),
             "blank": False,
+            "doubtful": bool(np.diff(np.sort(lengths))[-1] < predict.SURE_LEAD),
         }
     ]
     assert tool(*command).ok().out.startswith(f"=a.PNG: {name}  (")
     header, row = csv.reader(tool(*command, "--csv").ok().out.splitlines())
-    assert header[3:] == [f"length {each}" for each in AWKWARD_NAMES]
+    assert header[3:-1] == [f"length {each}" for each in AWKWARD_NAMES]
     assert row[:2] == ["'=a.PNG", name.replace("=", "'=")]
 
 
@@ -65,7 +66,7 @@ def test_bad_files_are_named_and_the_rest_classified(tool, named_run, picture, t
     (tmp_path / "cut.png").write_bytes((tmp_path / "=a.PNG").read_bytes()[:400])
     for name in ("text.jpg", "._litter.png", ".DS_Store", "Thumbs.db"):
         (tmp_path / name).write_text("no picture")
-    Image.new("1", (9000, 9000)).save("huge.png")
+    Image.new("1", (16000, 16000)).save("huge.png")
     Image.new("L", (40, 40), 255).save("white.bmp")
     result = tool("predict", ".", "absent.png", "--checkpoint", named_run, "--json")
     assert result.status == 1

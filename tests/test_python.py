@@ -205,7 +205,7 @@ def test_two_passes_share_their_weights():
 def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
     """One step of the whole set, so that the epoch's training loss is that of known weights."""
     settings = capsnet.Settings(
-        epochs=1, batch_size=18, learning_rate=0, shift=3, w_stddev=3, reconstruction_weight=100
+        epochs=1, batch_size=18, learning_rate=0, shift=3, w_stddev=30, reconstruction_weight=100
     )
     settings = capsnet.replace(settings, decoder_activation="sigmoid")
     (row,) = capsnet.fit(tiny, settings, checkpoint=tmp_path).history
