@@ -95,7 +95,13 @@ def resolve_classes(
     be others.
     """
     given = None if class_names is None else as_names(class_names)
-    if all(each.dtype.kind in "SU" for each in saved.values()):
+    is_named = {part: each.dtype.kind in "SU" for part, each in saved.items()}
+    if len(kinds := {named: part for part, named in is_named.items()}) > 1:
+        raise CapsNetError(
+            f"y_{kinds[True]} holds names and y_{kinds[False]} numbers; "
+            "give class numbers in both, or names"
+        )
+    if all(is_named.values()):
         labels, names = from_words(saved, given)
     else:
         labels, names = from_numbers(saved, given, expected, any_classes)

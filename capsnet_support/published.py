@@ -142,7 +142,7 @@ def read_set_of(path: Path) -> Arrays | None:
     """Return the arrays of the set that one file belongs to, or None if it belongs to none."""
     if (name := set_name(path)) is not None:
         files = file_sets(path.parent)[name]
-        if len(files) > 1:
+        if {f"x_{part_of(path.name)}", f"y_{part_of(path.name)}"} <= files.keys():
             return read_file_set(name, files)
     if path.match("*_batch*.bin"):
         return read_cifar(path.parent)

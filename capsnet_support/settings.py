@@ -42,7 +42,9 @@ class Settings:
     balance: bool = setting(False, "draw every class equally often")
     stem: str = setting("article", "the layers before the capsules", one_of=("article", "deep"))
     muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
-    weight_decay: float = setting(0.02, "of the deep stem's kernels that Muon trains", within=(0, 1))
+    weight_decay: float = setting(
+        0.02, "of the deep stem's kernels that Muon trains", within=(0, 1)
+    )
     bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
     suit_data: bool = setting(False, "choose the deep preset's length and distortions by the data")
 

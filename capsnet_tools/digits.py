@@ -15,7 +15,7 @@ from capsnet_tools.marks import Mark, find_marks, in_rows, joined
 from capsnet_tools.rules import without_rules
 
 SIDE, BOX, CENTRE = 28, 20, 14
-STROKE = 0.1  # a usual MNIST stroke, as a share of the digit's size
+STROKE = 0.11  # a usual MNIST stroke, as a share of the digit's size
 
 
 @dataclass
@@ -89,7 +89,7 @@ def thicken(digit: Array) -> Array:
     if missing < 3:
         return digit
     radius = round(missing / 2)
-    disc = np.hypot(*np.mgrid[-radius : radius + 1, -radius : radius + 1]) <= radius + 0.5
+    disc = np.hypot(*np.mgrid[-radius : radius + 1, -radius : radius + 1]) <= radius + 0.9
     return np.asarray(ndimage.maximum_filter(np.pad(large, radius), footprint=disc))
 
 

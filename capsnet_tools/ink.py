@@ -1,12 +1,14 @@
 """Tell ink from paper, under any light and in either polarity."""
 
+import itertools
+
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from capsnet_support.basics import Array
 
-THUMBNAIL = 192  # the polarity and the width of the strokes are judged at this size
+THUMBNAIL = 384  # the polarity and the width of the strokes are judged at this size
 FAINTEST_INK = 0.1  # as a share of the paper's brightness
 Box = tuple[slice, slice]  # rows, columns
 
@@ -42,22 +44,31 @@ def odd(length: float) -> int:
 
 def is_light_on_dark(small: Array) -> bool:
     """Ink stands out from the usual shade around it, and is narrow, as a shadow is not."""
+    low, high = np.percentile(small, [25, 75])
+    if high - low > 0.75 * np.ptp(small) > 0:  # a bold digit, cut close: paper has the border
+        border = np.concatenate([small[[0, -1]].ravel(), small[:, [0, -1]].ravel()])
+        return bool(border.mean() < small.mean())
     coarse = scaled(small, fitted(small.shape, 16), "BOX")
     contrast = small - scaled(ndimage.median_filter(coarse, 17), small.shape)
-    lighter = darker = 0.0
-    for share, weight in ((1 / 2, 1), (1 / 16, 20)):
+    for share in (1 / 48, 1 / 16, 1):  # the narrowest marks that give a clear answer decide
         window = odd(share * max(small.shape))
-        lighter += weight * (contrast.clip(0, ndimage.white_tophat(small, window)) ** 3).sum()
-        darker += weight * ((-contrast).clip(0, ndimage.black_tophat(small, window)) ** 3).sum()
-    return lighter > darker
+        lighter = contrast.clip(0, ndimage.white_tophat(small, window))
+        darker = (-contrast).clip(0, ndimage.black_tophat(small, window))
+        less, more = sorted([(lighter**3).sum(), (darker**3).sum()])
+        if more > 4 * less and max(lighter.max(), darker.max()) > 0.4 * abs(contrast).max():
+            break
+    return bool((lighter**3).sum() > (darker**3).sum())
 
 
 def stroke_reach(small: Array) -> float:
     """A window well wider than the dark strokes, as a share of the picture's longer side."""
     shares = (1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 2.5)
     windows = [odd(share * max(small.shape)) for share in shares]
-    depths = np.array([ndimage.black_tophat(small, window).max() for window in windows])
-    return min(shares[-1], 3 * shares[np.argmax(depths >= 0.7 * depths.max())])
+    found = [ndimage.black_tophat(small, window) for window in windows]  # what each wipes out
+    for share, (narrow, wider) in zip(shares, itertools.pairwise(found), strict=False):
+        if narrow.max() >= 0.6 * found[-1].max() and (narrow**3).sum() > 0.5 * (wider**3).sum():
+            return min(shares[-1], 4 * share)
+    return shares[-1]
 
 
 def bare_paper(grey: Array, window: int = 19) -> Array:
@@ -66,8 +77,7 @@ def bare_paper(grey: Array, window: int = 19) -> Array:
     inner = (slice(window, -window),) * 2
     continued = ndimage.grey_closing(np.pad(grey, window, "edge"), window)[inner]
     ended = ndimage.grey_closing(grey, window)
-    is_ink = (continued < 0.5 * ended) & (window > max(grey.shape) / 5)
-    return np.asarray(np.where(is_ink, ended, continued))
+    return np.asarray(np.where(continued < 0.5 * ended, ended, continued))
 
 
 def noise_level(ink: Array) -> float:
@@ -84,7 +94,7 @@ def find_ink(grey: Array) -> Array:
     window = odd(stroke_reach(small) * max(grey.shape))
     paper = bare_paper(ndimage.uniform_filter(grey, 3) if max(grey.shape) > 100 else grey, window)
     ink = paper - grey
-    ink -= np.median(ink)
+    ink -= np.percentile(ink, 30) + noise_level(ink) / 2  # the paper's median, even if ink is most
     if noise_level(ink) > 0.01 and max(grey.shape) > 100:
         ink = ndimage.uniform_filter(ink, 3)
     return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)

@@ -10,6 +10,7 @@ from capsnet_support.basics import Array
 from capsnet_tools.ink import FAINTEST_INK, Box
 
 MOST_PIECES = 2000  # the lightest of any more are dust
+MANY_DIGITS = 6  # fewer large pieces may all belong to one digit
 
 
 @dataclass(eq=False)
@@ -68,52 +69,82 @@ def find_pieces(ink: Array) -> list[Mark]:
     return [piece for piece in pieces if not hugs_the_edge(piece, ink.shape)]
 
 
-def belongs_to(piece: Mark, mark: Mark) -> bool:
-    """Whether a piece is part of a digit, as the flag of a 5 or half of a broken stroke is."""
-    tall, short = sorted([piece.height, mark.height], reverse=True)
+def usual_mark(marks: list[Mark]) -> Mark:
+    """Half of all the ink is in lighter marks than this one."""
+    by_mass = sorted(marks, key=lambda mark: mark.mass)
+    totals = np.cumsum([mark.mass for mark in by_mass])
+    return by_mass[int(np.searchsorted(totals, totals[-1] / 2))]
+
+
+def belongs_to(piece: Mark, mark: Mark, usual_height: float) -> bool:
+    """Whether a piece is part of a digit, as the flag of a 5 or half of a broken stroke is.
+
+    `usual_height` is that of the page's digits, or infinite if it has too few to tell.
+    """
+    short, tall = sorted([piece.height, mark.height])
+    size = min(tall, usual_height)
     overlap = min(piece.right, mark.right) - max(piece.left, mark.left)
     rows_apart = max(piece.top, mark.top) - min(piece.bottom, mark.bottom)
-    if -overlap > 0.3 * tall or rows_apart > 0.3 * tall:
+    if -overlap > 0.3 * size or rows_apart > 0.3 * size:
         return False
     gap = KDTree(mark.points).query(piece.points[:: len(piece.points) // 200 + 1])[0].min()
-    if short < 0.45 * tall:
-        return bool(gap < 0.3 * tall)
+    if max(piece.height, piece.width) < 0.12 * size:  # a speck, or a crumb of a faint stroke
+        return bool(gap < 0.1 * size)
+    if short < 0.4 * size:
+        return bool(gap < 0.3 * size)
     if rows_apart > -0.3 * short:  # one above the other
-        return bool(overlap > 0 and gap < 0.2 * tall)
-    if short < 0.7 * tall and overlap > 0:
-        return bool(gap < 0.15 * tall)
-    return bool(overlap > 0.6 * min(piece.width, mark.width) and gap < 0.12 * tall)
+        fits_a_row = short + tall + rows_apart < 1.4 * usual_height
+        return bool(overlap > 0 and gap < (0.2 if fits_a_row else 0.07) * size)
+    if short < 0.7 * size and overlap > 0:
+        return bool(gap < 0.15 * size)
+    is_narrow = piece.width + mark.width - overlap < 0.85 * (short + tall + rows_apart)
+    if is_narrow and overlap > -0.05 * size and gap < 0.09 * size:  # the two strokes of a 4
+        return True
+    return bool(overlap > 0.6 * min(piece.width, mark.width) and gap < 0.12 * size)
+
+
+def gathered(pieces: list[Mark], usual_height: float, shape: tuple[int, ...]) -> list[Mark]:
+    """Join each piece to the nearest heavier one that it belongs to."""
+    marks: list[Mark] = []
+    for piece in pieces:
+        middle = piece.points.mean(axis=0)
+        owners = [mark for mark in marks if belongs_to(piece, mark, usual_height)]
+        if owners:
+            owner = min(owners, key=lambda mark: np.hypot(*(mark.points - middle).T).min())
+            marks[marks.index(owner)] = joined([owner, piece])
+        elif not is_dust(piece, shape):
+            marks.append(piece)
+    return marks
 
 
 def find_marks(ink: Array) -> list[Mark]:
     """Each digit's ink, without the specks."""
-    marks: list[Mark] = []
-    for piece in find_pieces(ink):
-        middle = piece.points.mean(axis=0)
-        owners = [mark for mark in marks if belongs_to(piece, mark)]
-        if owners:
-            owner = min(owners, key=lambda mark: np.hypot(*(mark.points - middle).T).min())
-            marks[marks.index(owner)] = joined([owner, piece])
-        elif not is_dust(piece, ink.shape):
-            marks.append(piece)
+    pieces = find_pieces(ink)
+    if not pieces:
+        return []
+    usual = usual_mark(pieces)
+    heights = [piece.height for piece in pieces if piece.mass > 0.3 * usual.mass]
+    usual_height = float(np.median(heights)) if len(heights) >= MANY_DIGITS else np.inf
+    marks = gathered(pieces, usual_height, ink.shape)
+    marks = gathered(marks, usual_height, ink.shape)  # crumbs may have closed a gap
     if not marks:
         return []
-    # The mark that holds the middle of all the ink is of the usual size.
-    by_mass = sorted(marks, key=lambda mark: mark.mass)
-    totals = np.cumsum([mark.mass for mark in by_mass])
-    usual = by_mass[int(np.searchsorted(totals, totals[-1] / 2))]
-    return [m for m in marks if m.mass >= 0.1 * usual.mass and m.height >= 0.35 * usual.height]
+    usual = usual_mark(marks)
+    shortest = 0.35 * min(usual.height, usual_height)
+    return [mark for mark in marks if mark.mass >= 0.1 * usual.mass and mark.height >= shortest]
+
+
+def level_share(mark: Mark, other: Mark) -> float:
+    """How much of the shorter of two marks lies level with the other."""
+    level = min(mark.bottom, other.bottom) - max(mark.top, other.top)
+    return float(level / min(mark.height, other.height))
 
 
 def in_rows(marks: list[Mark]) -> list[list[Mark]]:
-    """Rows from the top, each from the left. A row may slope: a mark follows its neighbour."""
+    """Rows from the top, each from the left. A row may slope: a mark follows its neighbours."""
     rows: list[list[Mark]] = []
     for mark in sorted(marks, key=lambda mark: mark.left + mark.right):
-        shares = [
-            (min(mark.bottom, last.bottom) - max(mark.top, last.top))
-            / min(mark.height, last.height)
-            for *_, last in rows
-        ]
+        shares = [max(level_share(mark, other) for other in row[-3:]) for row in rows]
         if max(shares, default=0) > 0.25:
             rows[int(np.argmax(shares))].append(mark)
         else:

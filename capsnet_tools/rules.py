@@ -120,11 +120,16 @@ def printed_lines(lines: list[Line], ink: Array) -> list[Line]:
     return [line for line in lines if line in across or line in sides or underlines(line)]
 
 
+def strip_around(line: Line, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The rows and columns of a line and of a few pixels on each side of it."""
+    reach = int(line.thickness / 2 + max(2, shape[1] / 300))
+    rows = np.rint(line.rows).astype(int) + np.arange(-reach, reach + 1)[:, None]
+    return rows.clip(0, shape[0] - 1), line.columns
+
+
 def erase(ink: Array, line: Line) -> None:
     """Subtract a line from the ink, and mend the strokes that cross it."""
-    reach = int(line.thickness / 2 + max(2, ink.shape[1] / 300))
-    rows = np.rint(line.rows).astype(int) + np.arange(-reach, reach + 1)[:, None]
-    place = rows.clip(0, len(ink) - 1), line.columns
+    place = strip_around(line, ink.shape)
     strip = ink[place]  # [2·reach + 1, length]
     # Most of the line's length is bare, so a low percentile along it is the line alone. A tilted
     # line steps from row to row, so each row also answers for its neighbours.
@@ -146,12 +151,23 @@ def is_tight_crop(ink: Array, cleaned: Array, lines: list[Line]) -> bool:
     if left.sum() < 0.02 * (ink > 0.5 * ink.max()).sum():  # the line was all: a 1, if upright
         middles = [line.rows.mean() / ink.shape[1] for line in lines if line.runs_down]
         return len(lines) == 1 and any(0.2 < middle < 0.8 for middle in middles)
-    return bool((np.array(left[bounds(left)].shape) > 0.8 * np.array(ink.shape)).all())
+    return bool((np.divide(left[bounds(left)].shape, ink.shape) > (0.9, 0.5)).all())
 
 
 def without_rules(ink: Array) -> Array:
     lines = printed_lines(straight_lines(ink, False) + straight_lines(ink.T, True), ink)
-    cleaned = ink.copy()
+    if not lines:
+        return ink
+    cleaned, off_the_lines = ink.copy(), np.ones(ink.shape, bool)
     for line in lines:
         erase(cleaned.T if line.runs_down else cleaned, line)
-    return ink if lines and is_tight_crop(ink, cleaned, lines) else cleaned
+        marked = off_the_lines.T if line.runs_down else off_the_lines
+        marked[strip_around(line, marked.shape)] = False
+    # Where two lines cross, a dot is left. A stroke that lies along a line is longer.
+    regions, _ = ndimage.label(cleaned > FAINTEST_LINE, np.ones((3, 3)))
+    longest_dot = 4 + 3 * max(line.thickness for line in lines)
+    for number, box in enumerate(ndimage.find_objects(regions), 1):
+        region = regions[box] == number
+        if max(region.shape) <= longest_dot and not off_the_lines[box][region].any():
+            cleaned[box][region] = 0
+    return ink if is_tight_crop(ink, cleaned, lines) else cleaned

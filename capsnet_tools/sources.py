@@ -1,6 +1,7 @@
 """Read whatever prepare is given: pictures, tables, arrays, or a folder or zip of them."""
 
 import contextlib
+import re
 import tempfile
 import zipfile
 import zlib
@@ -131,15 +132,22 @@ def read_labelled_table(path: Path, wishes: Wishes, part: str = "train") -> Labe
 
 def read_tables(folder: Path, tables: list[Path], wishes: Wishes) -> Labelled:
     """A folder's one table, or one for each part."""
-    # A table beside its own packed copy counts once.
-    by_name = {path.with_name(path.name.split(".")[0]): path for path in reversed(tables)}
-    tables = sorted(by_name.values())
-    parts = [part_of(path.name) or "" for path in tables] if len(tables) > 1 else ["train"]
-    if "train" not in parts or any(parts.count(part) > 1 for part in parts if part):
+
+    def part(path: Path) -> str:
+        return part_of(path.name) or (path.parent != folder and part_of(path.parent.name)) or ""
+
+    # Downloads often hold a table twice, once packed or in a folder of its own name.
+    by_name = {
+        (re.sub(r"(\.[a-zA-Z]+)+$", "", path.name), part(path)): path for path in tables[::-1]
+    }
+    pictures.note_passed_over([t for t in tables if t not in by_name.values()], "as a namesake")
+    tables = sorted(by_name.values(), key=lambda path: part(path) != "train")
+    parts = [part(path) for path in tables] if len(tables) > 1 else ["train"]
+    if "train" not in parts or any(parts.count(each) > 1 for each in parts if each):
         names = ", ".join(path.name for path in tables)
         raise CapsNetError(f"{folder} holds {names}; name the one to train on, and give --test")
     pictures.note_passed_over(
-        [path for path, part in zip(tables, parts, strict=True) if not part],
+        [path for path, each in zip(tables, parts, strict=True) if not each],
         "as not named train, val or test",
     )
     found = (read_labelled_table(t, wishes, p) for t, p in zip(tables, parts, strict=True) if p)

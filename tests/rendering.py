@@ -1,13 +1,4 @@
-"""Render MNIST digits as the pictures that people really have.
-
-Run as a script, it measures predict on them: python tests/rendering.py CHECKPOINT [COUNT]
-"""
-
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+"""Render MNIST digits as the pictures that people really have."""
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageOps
@@ -126,22 +117,3 @@ def render(form, digits, folder):
         picture, options = draw(digit, rng)
         picture.save(folder / f"{index:05}.{suffixes[index % len(suffixes)]}", **options)
     return folder
-
-
-def measure(checkpoint, count="500"):
-    import capsnet
-
-    run, _ = capsnet.find_checkpoint(checkpoint)
-    split = capsnet.load_run_data(run, None).validation[: int(count)]
-    with tempfile.TemporaryDirectory() as scratch:
-        folders = [render(form, split.pixels[..., 0], Path(scratch, form)) for form in FORMS]
-        command = [sys.executable, "-m", "capsnet_tools", "predict", "--json", *folders]
-        rows = json.loads(subprocess.check_output([*command, "--checkpoint", checkpoint]))
-    labels = np.reshape([str(row["label"]) for row in rows], (len(FORMS), -1))
-    for form, found in zip(FORMS, labels, strict=True):
-        print(f"{form:20}{np.mean(found == split.labels.astype(str)):.1%} of {len(split)}")
-
-
-if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).parent.parent))
-    measure(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The network that ships in checkpoints/pretrained."""
+"""The networks that ship in checkpoints/."""
 
 import shutil
 from dataclasses import replace
@@ -10,27 +10,29 @@ from helpers import DIGITS, ROOT, run_file, saved_arrays
 
 import capsnet
 
-PRETRAINED = ROOT / "checkpoints" / "pretrained"
+PRETRAINED, DEEP = ROOT / "checkpoints" / "pretrained", ROOT / "checkpoints" / "pretrained-deep"
 
 
+@pytest.mark.parametrize("folder", [PRETRAINED, DEEP])
 @pytest.mark.parametrize("fast", [False, True])
-def test_it_opens_on_both_graphs_and_computes_what_numpy_does(fast, digits):
+def test_it_opens_on_both_graphs_and_computes_what_numpy_does(folder, fast, digits):
     images, labels = digits["x_test"][::100, :, :, None] / 255, digits["y_test"][::100]
-    with capsnet.restore(PRETRAINED, fast=fast) as network:
+    with capsnet.restore(folder, fast=fast) as network:
         lengths, settings = network.fetch("y_proba", images)[:, 0, :, 0], network.run.settings
-    expected = reference.forward(saved_arrays(PRETRAINED, "best"), images, labels, settings)
+    expected = reference.forward(saved_arrays(folder, "best"), images, labels, settings)
     np.testing.assert_allclose(lengths, expected["y_proba"], atol=1e-5)
     np.testing.assert_array_equal(lengths.argmax(axis=1), labels)
 
 
-def test_it_is_the_tuned_run_with_the_lowest_validation_loss():
-    run, _ = capsnet.find_checkpoint(PRETRAINED)
+@pytest.mark.parametrize(("folder", "preset"), [(PRETRAINED, "tuned"), (DEEP, "deep")])
+def test_it_is_its_presets_run_with_the_lowest_validation_loss(folder, preset):
+    run, _ = capsnet.find_checkpoint(folder)
     losses = {
         int(path.stem.split("-")[1]): np.genfromtxt(path, delimiter=",", names=True)["val_loss"]
-        for path in (ROOT / "docs" / "histories").glob("tuned-*.csv")
+        for path in (ROOT / "docs" / "histories").glob(f"{preset}-4?.csv")
     }
     seed = min(losses, key=lambda seed: losses[seed].min())
-    assert run.settings == replace(capsnet.PRESETS["tuned"], seed=seed)
+    assert run.settings == replace(capsnet.PRESETS[preset], seed=seed)
     assert run.best_loss == pytest.approx(losses[seed].min())
 
 
