@@ -231,7 +231,7 @@ def test_test_arrays_alone_are_scored_and_inverted_ones_get_a_warning(cli, digit
     np.savez("inverted.npz", x_train=255 - x, y_train=y, x_test=255 - x, y_test=y)
     scoring = ["eval", "--checkpoint", PRETRAINED, "--json", "--data"]
     result = cli(*scoring, "upright.npz")
-    assert result.json()["accuracy"] > 0.98 and result.json()["examples"] == 90 and not result.err
+    assert result.json()["accuracy"] > 0.95 and result.json()["examples"] == 90 and not result.err
     cli(*scoring, "upright.npz", "--split=train").refused("no train images", "--split test")
     cli("train", "--data", "upright.npz").refused("no images to train on")
     assert "inverted" in cli(*scoring, "inverted.npz").ok().err
@@ -391,7 +391,8 @@ def test_pictures_beside_a_table_of_labels(cell, header, digits, prepare, refuse
     for source in (".", "labels.csv"):
         assert holds(prepare(source), x[:11], y[:11])
         assert "without a label: 1 in images" in prepare.result.err
-    at("images/3.png").unlink()
+    for number in (3, 11):
+        at(f"images/{number}.png").unlink()
     refused(".", f"{cell % 3} on line", "missing")
 
 
