@@ -1,5 +1,6 @@
 """Labelled images, and their division into the parts of an .npz."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 from capsnet_support.basics import Array, CapsNetError
 from capsnet_support.classes import natural_order, numbers_by_name
 from capsnet_support.data import PARTS, stratified_share
+from capsnet_support.messages import note, printable
 
 DEFAULT_SIDE = 32
 
@@ -31,12 +33,23 @@ def concatenated(sets: list[Labelled]) -> Labelled:
     )
 
 
+def note_lookalikes(names: list[str]) -> None:
+    """`cat`, `Cat` and `cat.` are likely one class, typed in three ways. `a` and `A` are two."""
+    first_spelling: dict[str, str] = {}
+    for name in names:
+        word = unicodedata.normalize("NFKC", name).rstrip(". ")
+        other = first_spelling.setdefault(word.casefold() if len(word) > 1 else word, name)
+        if other != name:
+            note(printable(f"Note: {other!r} and {name!r} are two classes; if one, spell it alike"))
+
+
 def split(data: Labelled, test_share: float, seed: int) -> dict[str, Array]:
     present = sorted(set(data.classes), key=natural_order)
     if len(present) < 2:
         raise CapsNetError(
             f"every picture is of the class {present[0]}; training needs two or more"
         )
+    note_lookalikes(present)
     names = data.class_names or present
     labels, parts = numbers_by_name(data.classes, names), numbers_by_name(data.parts, list(PARTS))
     to_hold_out = [(p, s) for p, s in (("test", test_share), ("val", 0.1)) if p not in data.parts]

@@ -41,7 +41,7 @@ def table_rows(path: Path) -> Iterator[Row]:
                 )
     raise CapsNetError(
         f"{path} has no row of {FEWEST_PIXELS} or more pixels, separated by commas, semicolons or "
-        "tabs, and names no pictures that lie beside it"
+        "tabs, and no rows that each name a picture beside it and give its label"
     )
 
 

@@ -60,6 +60,18 @@ def test_a_class_may_be_called_train(prepare, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("names", "is_noted"),
+    [("cat Cat", True), ("cat cat.", True), ("7 \uff17", True), ("a A", False), ("C C++", False)],
+)
+def test_a_label_typed_in_two_ways_is_noted(tool, tmp_path, names, is_noted):
+    rows = [name + ",0" * 17**2 for name in names.split() * 3]
+    header = ",".join(["label", *(f"pixel{number}" for number in range(17**2))])
+    (tmp_path / "table.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    result = tool("prepare", tmp_path / "table.csv", "--output", tmp_path / "out.npz").ok()
+    assert ("are two classes" in result.err) == is_noted
+
+
 def test_predict_sees_a_picture_as_training_did(prepare, cli, tool, tmp_path):
     source = write_classes(tmp_path / "pictures", ["a", "b"], 3)
     noise = np.random.RandomState(0).randint(0, 256, (90, 70, 3)).astype("uint8")
