@@ -24,7 +24,7 @@ SHIPPED = [
 ]
 PRETRAINED = next(filter(Path.is_dir, SHIPPED), SHIPPED[0])
 BATCH_SIZE = 50
-SURE_LEAD = 0.6  # of the longest capsule over the next; docs/pictures.md has what it catches
+SURE_LEAD = 0.7  # of the longest capsule over the next; docs/pictures.md has what it catches
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
