@@ -17,6 +17,7 @@ from capsnet_support.basics import Array, CapsNetError, ImageShape
 from capsnet_support.classes import resolve_classes
 from capsnet_support.downloads import DOWNLOADS, download
 from capsnet_support.file_kinds import other_than_npz
+from capsnet_support.messages import note
 from capsnet_support.published import no_set_here, read_published, read_set_of
 from capsnet_support.readers import IDX_FILES, Admit, match_keys, read_npz
 
@@ -229,6 +230,8 @@ def as_stored_run_read_it(origin: str, arrays: dict[str, Array], run: Expected) 
                 seen = {key: array for key, array in arrays.items() if key not in unseen}
                 data = as_dataset(origin, *checked_splits(seen, run))
                 if data.fingerprint() == run.data_fingerprint:
+                    if unseen:
+                        note(f"Note: as when it trained, the run ignores {sorted(unseen)}")
                     return data
     return None
 

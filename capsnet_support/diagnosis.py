@@ -24,14 +24,17 @@ def is_at_chance(lengths: Array, labels: Array) -> bool:
     return len(counts) > 1 and balanced_accuracy(lengths, labels) <= chance + luck
 
 
-def trouble(lengths: Array, labels: Array, stem: str) -> str | None:
+def trouble(lengths: Array, labels: Array, stem: str, is_last: bool = False) -> str | None:
     """What is wrong with the validation images' capsule lengths, [images, classes], if anything."""
     at_chance = is_at_chance(lengths, labels)
+    is_saturated = lengths.min(axis=1).mean() > SATURATED
+    # The deep stem's lengths can be all short or all long at first, while it learns well.
+    if stem == "deep" and not at_chance and not (is_last and is_saturated):
+        return None
     state = "validation is at chance, and " if at_chance else ""
-    if lengths.min(axis=1).mean() > SATURATED:
+    if is_saturated:
         return f"{state}the capsules are saturated: all are near length 1, where no gradient passes"
-    # With many classes the deep stem's capsules start short, and are told apart all the same.
-    if np.ptp(lengths, axis=1).mean() < FLAT and (at_chance or stem == "article"):
+    if np.ptp(lengths, axis=1).mean() < FLAT:
         return f"{state}the lengths are flat: every capsule is about {lengths.mean():.2f} long"
     if not at_chance:
         return None

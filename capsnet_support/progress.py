@@ -148,7 +148,7 @@ class Log:
         epoch, is_last = len(self.run.history), self.run.step >= self.total_steps
         if epoch < 2 and not is_last:
             return
-        found = trouble(lengths, self.data.validation.labels, self.run.settings.stem)
+        found = trouble(lengths, self.data.validation.labels, self.run.settings.stem, is_last)
         if found and (is_last or not self.has_warned):
             note(warning(self.run, self.folder, found))
             self.has_warned = True

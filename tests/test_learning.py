@@ -50,6 +50,14 @@ def test_each_kind_of_trouble_is_told_apart(lengths, words):
     assert trouble(RIGHT, LABELS, "article") is None
 
 
+@pytest.mark.parametrize("level", [0, 0.95])
+def test_the_deep_stem_is_not_warned_of_its_lengths_while_it_learns(level):
+    assert trouble(level + RIGHT / 1000, LABELS, "deep") is None
+    assert bool(trouble(level + RIGHT / 1000, LABELS, "deep", is_last=True)) == bool(level)
+    found = trouble(level + RIGHT[[0] * 129] / 1000, LABELS, "deep")
+    assert "at chance" in found and ("saturated" if level else "flat") in found
+
+
 def test_always_naming_the_largest_class_is_shown_up():
     lengths, names = np.tile([0.9, 0, 0, 0, 0], (129, 1)), ["ship", "b", "c", "d\x1b[2J", "e"]
     given = {"accuracy": 60 / 129, "loss": 1}, lengths, LABELS, names, "test"
