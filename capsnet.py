@@ -47,6 +47,7 @@ from capsnet_support.parts import (
     Parts,
     PrimaryCapsules,
     Routing,
+    Validation,
     as_class_capsules,
     as_feed,
     check_forward_parts,
@@ -255,7 +256,7 @@ def losses(
     """From a forward pass and its labels to `loss` and `accuracy`."""
     X, caps2_output, y_pred = forward["X"], forward["caps2_output"], forward["y_pred"]
     if settings.stem == "deep":
-        X = reduced_images(X)
+        X = reduced_images(X, settings)
     with kept_tensors() as tensors:
         margin = margin_loss(caps2_output, y)
         decoded = decode(mask_capsules(caps2_output, y, y_pred), math.prod(X.shape[1:]), settings)
@@ -402,7 +403,7 @@ def training_loop(network: Network, data: Dataset, folder: Path, options: Reques
                 if run.step < end_of_epoch:
                     break  # at --max-steps
 
-                scores, lengths = network.score_with_lengths(data.validation, log.stop_if_asked)
+                scores, lengths = network.validate(data.validation, log.stop_if_asked)
                 improved = run.best_loss is None or scores["loss"] < run.best_loss
                 log.epoch(scores, improved, run.seconds + saver.unsaved_seconds())
                 if improved:  # the best validation loss so far: this is the state that eval reads
@@ -427,6 +428,7 @@ def fit(
     routing: Routing | None = None,
     loss: Loss | None = None,
     batches: Batches | None = None,
+    validation: Validation | None = None,
     init_from: str | Path | None = None,
     max_steps: int | None = None,
     save_every: float = SAVE_EVERY_SECONDS,
@@ -438,7 +440,8 @@ def fit(
     `data` is a name, a path or arrays. `settings` is a `Settings` or a preset's name, and any one
     of them can be changed by its name, as in `epochs=3`.
     """
-    folder, parts = Path(checkpoint).expanduser(), Parts(primary_capsules, routing, loss, batches)
+    folder = Path(checkpoint).expanduser()
+    parts = Parts(primary_capsules, routing, loss, batches, validation)
     request = Request(
         data, settings, changes, parts, init_from, fast, max_steps, save_every, memory_limit
     )

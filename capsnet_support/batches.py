@@ -123,8 +123,12 @@ def distort(images: Array, settings: Settings, rng: RandomState) -> Array:
     return random_erase(moved, settings.erase, rng)
 
 
-def count_steps_per_epoch(train: Split, settings: Settings) -> int:
+def count_batches(train: Split, settings: Settings) -> int:
     return math.ceil(len(train) / settings.batch_size)
+
+
+def count_steps_per_epoch(train: Split, settings: Settings) -> int:
+    return settings.epoch_steps or count_batches(train, settings)
 
 
 def balanced_order(labels: Array, rng: RandomState) -> Array:
@@ -138,8 +142,8 @@ def balanced_order(labels: Array, rng: RandomState) -> Array:
 def training_batch(train: Split, settings: Settings, step: int) -> tuple[Array, Array]:
     """Return a step's images and labels. Seed and step decide them, so resumes are exact."""
     steps_per_epoch = count_steps_per_epoch(train, settings)
-    epoch, position = divmod(step, steps_per_epoch)
-    rng = random_state(settings.seed, "order", epoch)
+    passes, position = divmod(step, count_batches(train, settings))
+    rng = random_state(settings.seed, "order", passes)
     order = balanced_order(train.labels, rng) if settings.balance else rng.permutation(len(train))
     start = position * settings.batch_size
     batch = train[order[start : start + settings.batch_size]]

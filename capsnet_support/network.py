@@ -1,6 +1,6 @@
 """Run a built graph on images: any tensor, the scores, or the classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from capsnet_support.basics import Array, CapsNetError
 from capsnet_support.checkpoints import State, assign
 from capsnet_support.data import Split, as_input
 from capsnet_support.layers import FROM_WEIGHTS
+from capsnet_support.parts import STOCK, Parts
 from capsnet_support.runs import Run
 from capsnet_support.tf1 import Tensors, tf
 
@@ -24,6 +25,8 @@ class Prediction(NamedTuple):
 
 class OpenGraph:
     """A graph's named tensors in an open Session. `capsnet.Network` builds the graph."""
+
+    parts: Parts = STOCK
 
     def __init__(self, run: Run, tensors: Tensors) -> None:
         self.run, self.tensors = run, tensors
@@ -90,6 +93,16 @@ class OpenGraph:
                 totals[name] += round(total) if name == "accuracy" else total
         scores = {name: total / len(split) for name, total in totals.items()}
         return scores, np.concatenate(lengths)
+
+    def validate(
+        self, split: Split, on_batch: Callable[[], None]
+    ) -> tuple[dict[str, float], Array]:
+        """As `score_with_lengths`, with the scores of the user's own validation."""
+        scores, lengths = self.score_with_lengths(split, on_batch)
+        own = self.parts.validation(self, split) if self.parts.validation else {}
+        if not isinstance(own, Mapping):
+            raise CapsNetError(f"a validation must return a dict of scores, not {own!r}")
+        return scores | {name: float(value) for name, value in own.items()}, lengths
 
 
 def depends_on(tensor: tf.Tensor, *inputs: tf.Tensor) -> bool:

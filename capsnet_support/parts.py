@@ -18,6 +18,8 @@ Routing = Callable[[tf.Tensor, tf.Variable, int], tf.Tensor]
 Loss = Callable[[Tensors, Settings], tf.Tensor]
 # the training split, settings, step -> (images, labels), or values by tensor name
 Batches = Callable[[Split, Settings, int], Any]
+# the network, the validation split -> scores by name, which replace or join the stock ones
+Validation = Callable[[Any, Split], Mapping[str, float]]
 
 FORWARD_PARTS = ("primary_capsules", "routing")  # without these, the weights mean nothing
 
@@ -30,6 +32,7 @@ class Parts:
     routing: Routing | None = None
     loss: Loss | None = None
     batches: Batches | None = None
+    validation: Validation | None = None
 
     def names(self) -> dict[str, str]:
         given = {spec.name: getattr(self, spec.name) for spec in fields(self)}

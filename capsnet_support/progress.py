@@ -131,7 +131,7 @@ class Log:
 
     def step(self, loss: float, images: int) -> None:
         run = self.run
-        run.epoch_loss_sum += loss * images
+        run.epoch_loss_sum += loss if run.settings.epoch_steps else loss * images
         epoch = f"Epoch {len(run.history) + 1}/{run.settings.epochs}"
         self.progress.show(
             run.step, f"{epoch}  step {run.step}/{self.total_steps}  loss {loss:.5f}"
@@ -139,7 +139,8 @@ class Log:
 
     def epoch(self, scores: dict[str, float], improved: bool, seconds: float) -> None:
         row = {f"val_{name}": value for name, value in scores.items()}
-        row["train_loss"] = self.run.epoch_loss_sum / len(self.data.train)
+        terms = self.run.settings.epoch_steps or len(self.data.train)
+        row["train_loss"] = self.run.epoch_loss_sum / terms
         row["seconds"] = round(seconds, 1)
         self.progress.say(add_epoch(self.run, row, self.events, improved))
 

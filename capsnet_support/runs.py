@@ -33,7 +33,7 @@ class Run:
     init_from: str | None = None
     step: int = 0
     seconds: float = 0.0
-    epoch_loss_sum: float = 0.0  # over the images of the epoch under way
+    epoch_loss_sum: float = 0.0  # over the images of the epoch under way, or its epoch_steps
     best_loss: float | None = None
     best: str | None = None  # the prefixes of the two saved states
     latest: str | None = None

@@ -10,7 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.basics import CapsNetError
-from capsnet_support.checkpoints import STATE_FILE, read_run, state_files, state_step
+from capsnet_support.checkpoints import (
+    OPTIMISER_VARIABLE,
+    STATE_FILE,
+    read_run,
+    state_files,
+    state_step,
+)
 from capsnet_support.files import flush_to_disk, numbered_names, write_atomically
 from capsnet_support.runs import RUN_FILE, SPARE_RUN_FILE, Run, not_finite, write_record
 from capsnet_support.tf1 import tf
@@ -82,6 +88,16 @@ def save_run(
     session: tf.Session, saver: tf.train.Saver, folder: Path, run: Run, best: bool
 ) -> None:
     write_checkpoint(session, saver, folder, run, ["latest", "best"] if best else ["latest"])
+
+
+def save_weights(session: tf.Session, folder: Path, run: Run) -> None:
+    """Write a checkpoint without the optimiser, and with no state to resume from."""
+    variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+    weights = [each for each in variables if not OPTIMISER_VARIABLE.fullmatch(each.op.name)]
+    folder.mkdir(exist_ok=True)
+    with session.graph.as_default():
+        saver = tf.train.Saver(weights)
+    write_checkpoint(session, saver, folder, replace(run, best=None, latest=None), ["best"])
 
 
 class Saver:

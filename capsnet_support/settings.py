@@ -47,6 +47,8 @@ class Settings:
     )
     bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
     suit_data: bool = setting(False, "choose the deep preset's length and distortions by the data")
+    stem_side: int = setting(33, "the deep stem halves a longer side", within=(33, math.inf))
+    epoch_steps: int = setting(0, "steps between validations; 0 for a pass over the training set")
 
     def __post_init__(self) -> None:
         for spec in fields(self):

@@ -25,7 +25,7 @@ def count_primary_capsules(image_shape: ImageShape) -> int:
 def capsule_grid(settings: Settings, shape: ImageShape) -> tuple[int, int, int]:
     """The rows and columns of places that have primary capsules, and the capsules at a place."""
     if settings.stem == "deep":
-        last = plan_stem(shape)[-1]
+        last = plan_stem(shape, settings.stem_side)[-1]
         return *last.size, last.maps // CAPS1_DIMS
     return conv2_size(shape[0]), conv2_size(shape[1]), FEATURE_MAPS // CAPS1_DIMS
 
@@ -33,7 +33,8 @@ def capsule_grid(settings: Settings, shape: ImageShape) -> tuple[int, int, int]:
 def drawn_shape(settings: Settings, shape: ImageShape) -> ImageShape:
     """The shape of the image that the decoder draws."""
     if settings.stem == "deep":
-        rows, columns = (math.ceil(side / reduction(side)) for side in shape[:2])
+        largest = settings.stem_side
+        rows, columns = (math.ceil(side / reduction(side, largest)) for side in shape[:2])
         return rows, columns, shape[2]
     return shape
 
@@ -41,9 +42,8 @@ def drawn_shape(settings: Settings, shape: ImageShape) -> ImageShape:
 def count_map_values(settings: Settings, shape: ImageShape) -> int:
     """About how many numbers the convolutions give for one image."""
     if settings.stem == "deep":
-        return math.prod(shape) + sum(
-            math.prod(layer.convolved) * layer.maps for layer in plan_stem(shape)
-        )
+        layers = plan_stem(shape, settings.stem_side)
+        return math.prod(shape) + sum(math.prod(layer.convolved) * layer.maps for layer in layers)
     return shape[0] * shape[1] * FEATURE_MAPS
 
 

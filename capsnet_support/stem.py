@@ -16,7 +16,7 @@ REMEMBERED_IMAGES = 2000  # by the running statistics
 
 def deep_stem(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) -> tf.Tensor:
     """Images to maps: [B, 5, 5, 128] on MNIST."""
-    layers = plan_stem(tuple(X.shape[1:]))
+    layers = plan_stem(tuple(X.shape[1:]), settings.stem_side)
     pace = statistics_pace(X, is_training)
     maps = tf.cast(X, tf.bfloat16) if settings.bfloat16 else X
     for layer in layers:
@@ -91,7 +91,7 @@ def normalise(
     return merge(by_running_statistics(scoring_maps, scoring_bias), by_batch)
 
 
-def reduced_images(X: tf.Tensor) -> tf.Tensor:
+def reduced_images(X: tf.Tensor, settings: Settings) -> tf.Tensor:
     """What the decoder draws under the deep stem: a large image, shrunk as the stem shrinks it."""
-    window = [reduction(side) for side in X.shape[1:3]]
+    window = [reduction(side, settings.stem_side) for side in X.shape[1:3]]
     return X if window == [1, 1] else tf.nn.avg_pool2d(X, window, window, "SAME")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from capsnet_support.basics import ImageShape
 
 Pair = tuple[int, int]  # rows, columns
-LARGEST_SIDE = 33  # a longer side is first halved until it fits
 SMALLEST_GRID = 4  # a layer is padded where it would leave less
 CORE = (  # the window's side, the maps, whether it is always padded, and whether it pools
     (5, 32, False, False),
@@ -38,19 +37,20 @@ class Layer:
         return math.prod(self.convolved) * math.prod(self.kernel_shape)
 
 
-def reduction(side: int) -> int:
+def reduction(side: int, largest_side: int) -> int:
     """The power of two by which the stem's first layers shrink a side."""
     factor = 1
-    while math.ceil(side / factor) > LARGEST_SIDE:
+    while math.ceil(side / factor) > largest_side:
         factor *= 2
     return factor
 
 
-def plan_stem(image_shape: ImageShape) -> list[Layer]:
+def plan_stem(image_shape: ImageShape, largest_side: int) -> list[Layer]:
+    """A side over `largest_side` is first halved until it fits."""
     rows, columns, inputs = image_shape
     layers: list[Layer] = []
-    while max(rows, columns) > LARGEST_SIDE:
-        strides = min(2, reduction(rows)), min(2, reduction(columns))
+    while max(rows, columns) > largest_side:
+        strides = min(2, reduction(rows, largest_side)), min(2, reduction(columns, largest_side))
         rows, columns = math.ceil(rows / strides[0]), math.ceil(columns / strides[1])
         name, maps, size = f"down{len(layers) + 1}", 32 if layers else 16, (rows, columns)
         layers.append(Layer(name, (3, 3, inputs, maps), strides, True, False, size, size))

@@ -134,7 +134,7 @@ def fast_step_gflop(batch_size: int, side: int) -> float:
 def deep_step_gflop(batch_size: int, side: int) -> float:
     """The same for the deep stem's step. Muon's products are left out."""
     shape = side, side, 1
-    first, *rest = layers = plan_stem(shape)
+    first, *rest = layers = plan_stem(shape, DEEP.stem_side)
     routing = 3 * math.prod(layers[-1].size) * layers[-1].maps * CLASSES * CAPS2_DIMS
     pixels = math.prod(drawn_shape(DEEP, shape))
     decoder = CLASSES * CAPS2_DIMS * 512 + 512 * 1024 + 1024 * pixels

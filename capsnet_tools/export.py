@@ -11,7 +11,7 @@ import capsnet
 from capsnet_support.basics import CapsNetError
 from capsnet_support.checkpoints import assign, state_step
 from capsnet_support.downloads import DOWNLOADS
-from capsnet_support.saving import write_checkpoint
+from capsnet_support.saving import save_weights
 from capsnet_support.settings import DEFAULT_CHECKPOINT
 from capsnet_support.sizes import CAPS2_DIMS
 from capsnet_support.tf1 import muted_stderr, tf
@@ -91,11 +91,9 @@ def write_weights(network: capsnet.Network, path: Path) -> None:
     # The paths of this machine mean nothing on another.
     data = run.data if run.data in DOWNLOADS else Path(run.data).name
     step = state_step(run.best)
-    shared = replace(run, best=None, latest=None, data=data, init_from=None)
+    shared = replace(run, data=data, init_from=None)
     shared.step = run.step if step is None else step
-    path.mkdir()
-    with network.session.graph.as_default():
-        write_checkpoint(network.session, tf.train.Saver(), path, shared, ["best"])
+    save_weights(network.session, path, shared)
 
 
 WRITERS = {

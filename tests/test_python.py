@@ -84,6 +84,7 @@ def test_every_form_of_arrays_is_the_same_data(tiny, tiny_arrays):
         ({"data": {"x_train": 0, "y_train": 0, "extra": 0}}, "'extra'"),
         ({"data": {"x_train": 0}}, "lacks y_train"),
         ({"routing": lambda caps1_output, W, rounds: caps1_output}, r"return \[B, 3, 16\]"),
+        ({"validation": lambda *_: 0.5}, "dict of scores"),
         ({"batches": lambda *_: {"image": 0}}, "feeds 'image'"),
     ],
 )
@@ -119,6 +120,26 @@ def test_own_parts_resume_bit_for_bit_and_their_batches_are_used(own_run, tiny, 
         capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=max_steps, **parts)
     assert steps == list(range(6))
     assert outcome(tmp_path) == outcome(own_run)
+
+
+def test_own_validation_picks_the_best_checkpoint_and_joins_the_history(tiny, tmp_path):
+    def prefers_step_two(network, split):
+        return {"loss": np.float32(abs(network.run.step - 2)), "images": len(split)}
+
+    parts = FORWARD | {"validation": prefers_step_two}
+    run = capsnet.fit(tiny, TINY, checkpoint=tmp_path, epochs=3, epoch_steps=1, **parts)
+    assert run.best == "best-2"
+    assert [(row["val_loss"], row["val_images"]) for row in run.history] == [(1, 3), (0, 3), (1, 3)]
+
+
+def test_epoch_steps_change_when_it_validates_and_not_what_it_learns(tiny, tmp_path):
+    whole = capsnet.fit(tiny, TINY, checkpoint=tmp_path / "a", batch_size=6, **FORWARD)
+    length = {"batch_size": 6, "epochs": 3, "epoch_steps": 2}
+    cut = capsnet.fit(tiny, TINY, checkpoint=tmp_path / "b", **length, **FORWARD)
+    assert [row["step"] for row in cut.history] == [2, 4, 6]
+    assert cut.history[-1]["val_loss"] == whole.history[-1]["val_loss"]
+    means = [np.mean([row["train_loss"] for row in run.history]) for run in (whole, cut)]
+    assert means[0] == pytest.approx(means[1])
 
 
 def test_a_checkpoint_without_its_parts_is_refused_by_name(own_run, tiny, cli, tool, tmp_path):
