@@ -1,6 +1,7 @@
 """The report's figures. Each takes arrays and returns a matplotlib Figure."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -106,4 +107,17 @@ def couplings(image: Array, rounds: list[Array], names: list[str]) -> Figure:
             axes.set_title(short(name) if row == 0 else "", fontsize=8)
             axes.set_ylabel(f"round {row + 1}" if column == 0 else "")
     figure.colorbar(drawn, ax=figure.axes, label="coupling")
+    return figure
+
+
+def lines(rows: list[dict[str, Any]], across: str, up: str) -> Figure:
+    """A line for each row of a table, whose first column names it."""
+    figure = Figure((5.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for row in rows:
+        name, *values = row.values()
+        axes.plot(list(row)[1:], np.array(values, float), "o-", label=name)
+    axes.set(xlabel=across, ylabel=up)
+    axes.grid(alpha=0.3)
+    axes.legend()
     return figure

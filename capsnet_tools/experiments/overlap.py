@@ -1,0 +1,197 @@
+"""Tell two overlapping digits apart.
+
+Axes: B pairs, H rows, W columns, C channels, K classes.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.random import RandomState
+
+import capsnet
+from capsnet_support.basics import Array, CapsNetError, random_state
+from capsnet_support.data import Dataset, Split
+from capsnet_support.layers import keep
+from capsnet_support.parts import Parts, as_feed
+from capsnet_support.settings import Settings
+from capsnet_support.tf1 import Tensors, tf
+from capsnet_tools.experiments.canvas import canvas_settings, on_canvas
+from capsnet_tools.experiments.contenders import Contender
+from capsnet_tools.experiments.findings import Findings, Row, percent, sampling_error
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DEFAULT_PRESETS, DEFAULT_MINUTES = ["deep", "paper"], 90.0
+MARGIN = 4  # 28×28 becomes 36×36, and a digit moves by up to this much each way
+PUBLISHED = {"its CNN": 8.1, "one round": 7.5, "three rounds": 5.2}
+PAIR_ERROR = "Pair error, %"
+SHOWN_RIGHT, SHOWN_WRONG = 7, 3
+RED, GREEN = (1.0, 0.2, 0.0), (0.0, 0.8, 0.4)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    digits: Array  # B,2,H,W,C: each alone, already moved
+    labels: Array  # B,2
+
+    def __getitem__(self, rows: Array | slice) -> "Pairs":
+        return Pairs(self.digits[rows], self.labels[rows])
+
+    @property
+    def images(self) -> Array:
+        return np.asarray(self.digits.sum(axis=1).clip(max=1))
+
+
+def make_pairs(images: Array, labels: Array, partners: Split, rng: RandomState) -> Pairs:
+    """Give each image a partner of another class, and move both."""
+    rows = rng.randint(len(partners), size=len(labels))
+    while (same := partners.labels[rows] == labels).any():
+        rows[same] = rng.randint(len(partners), size=same.sum())
+    second = partners[rows]
+    digits = np.stack([images, second.images], axis=1)
+    for pair in digits:
+        for digit in pair:  # only the black margin rolls round the edge
+            digit[:] = np.roll(digit, rng.randint(-MARGIN, MARGIN + 1, 2), axis=(0, 1))
+    return Pairs(digits, np.stack([labels, second.labels], axis=1))
+
+
+def fixed_pairs(split: Split) -> Pairs:
+    """A pair for each digit, the same for every network and seed."""
+    return make_pairs(split.images, split.labels, split, random_state("pairs"))
+
+
+def pair_values(pairs: Pairs, classes: int, draws: bool) -> dict[str, Any]:
+    """What to feed, by tensor name. The stock losses take `T` and `X_flat` as they are fed."""
+    two_hot = np.eye(classes)[pairs.labels].sum(axis=1)  # B,K
+    values = {"X": pairs.images, "y": pairs.labels[:, 0], "T": two_hot}
+    if draws:
+        values["X_flat"] = pairs.digits[:, 0].reshape(len(two_hot), -1)
+        values |= {"X2": pairs.digits[:, 1], "y2": pairs.labels[:, 1]}
+    return values
+
+
+def pair_batch(
+    train: Split, settings: Settings, step: int, *, classes: int, draws: bool
+) -> dict[str, Any]:
+    images, labels = capsnet.training_batch(train, settings, step)
+    pairs = make_pairs(images, labels, train, random_state(settings.seed, "pairs", step))
+    return pair_values(pairs, classes, draws)
+
+
+def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
+    """The stock loss, and the error of the same decoder on the second digit."""
+    X2 = keep(tf.placeholder_with_default(tensors["X"], tensors["X"].shape, name="X2"))
+    y2 = keep(tf.placeholder_with_default(tensors["y"], [None], name="y2"))
+    with tf.variable_scope("", reuse=True), tf.name_scope("second"):
+        masked = capsnet.mask_capsules(tensors["caps2_output"], y2, y2)
+        decoded = capsnet.decode(masked, tensors["X_flat"].shape[1], settings)
+        return capsnet.total_loss(X2, decoded, tensors["stock_loss"], settings)
+
+
+def two_longest(lengths: Array) -> Array:
+    return np.argsort(-lengths, axis=1, kind="stable")[:, :2]
+
+
+def are_found(answers: Array, labels: Array) -> Array:
+    """Whether each label is among its pair's two answers: [B,2]."""
+    return np.asarray((labels[:, :, None] == answers[:, None, :]).any(axis=2))
+
+
+def are_right(answers: Array, labels: Array) -> Array:
+    return np.asarray(are_found(answers, labels).all(axis=1))
+
+
+def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float]:
+    pairs, tensors, size = fixed_pairs(split), network.tensors, network.run.settings.batch_size
+    losses = {name: tensors[name] for name in ("loss", "margin_loss", "reconstruction_loss")}
+    totals = dict.fromkeys([*losses, "accuracy"], 0.0)
+    for start in range(0, len(split), size):
+        batch = pairs[start : start + size]
+        values = pair_values(batch, len(network.run.class_names), draws="X2" in tensors)
+        feed = as_feed(values | {"is_training": False}, tensors)
+        means, capsules = network.session.run([losses, tensors["caps2_output"]], feed)
+        answers = two_longest(np.linalg.norm(capsules[:, 0, :, :, 0].astype(float), axis=-1))
+        means["accuracy"] = are_right(answers, batch.labels).mean()
+        for name, mean in means.items():
+            totals[name] += float(mean) * len(answers)
+    return {name: total / len(split) for name, total in totals.items()}
+
+
+def arrange(data: Dataset) -> Dataset:
+    for name in ("train", "validation", "test"):
+        if len(np.unique(getattr(data, name).labels)) < 3:
+            raise CapsNetError(
+                f"overlap needs three classes or more, and the {name} images of "
+                f"{data.source} have fewer"
+            )
+    return on_canvas(data, MARGIN)
+
+
+def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> list[Contender]:
+    batches = functools.partial(pair_batch, classes=len(data.class_names))
+    parts = Parts(
+        loss=two_digit_loss,
+        batches=functools.partial(batches, draws=True),
+        validation=validate_on_pairs,
+    )
+    networks = []
+    for preset in presets:
+        settings = replace(
+            canvas_settings(preset, data, seed),
+            decoder_activation="sigmoid",
+            reconstruction_error="sum",
+            reconstruction_weight=0.0005,
+        )
+        networks.append(Contender(preset, "capsules", folder / preset, settings, parts))
+    first, *others = networks
+    undrawn = replace(first, parts=replace(parts, batches=functools.partial(batches, draws=False)))
+    return [first, undrawn.control(folder / f"{first.preset}-control"), *others]
+
+
+def answer(network: capsnet.Network, pairs: Pairs) -> Array:
+    _, lengths = network.score_with_lengths(Split(255 * pairs.images, pairs.labels[:, 0]))
+    return two_longest(lengths)
+
+
+def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figure":
+    """The first right pairs and the first wrong ones, over the two longest capsules' drawings."""
+    from capsnet_tools import figures
+
+    is_right = are_right(answers, pairs.labels)
+    shown = np.r_[np.flatnonzero(is_right)[:SHOWN_RIGHT], np.flatnonzero(~is_right)[:SHOWN_WRONG]]
+    pairs, answers, tensors = pairs[shown], answers[shown], network.tensors
+    drawings = np.zeros((*pairs.images.shape[:3], 3))
+    for labels, colour in zip(answers.T, (RED, GREEN), strict=True):
+        feed = as_feed({"X": pairs.images, "y": labels, "is_training": False}, tensors)
+        drawn = network.session.run(tensors["decoder_output"], feed).reshape(pairs.images.shape)
+        drawings += drawn.mean(axis=-1, keepdims=True) * colour
+    names = np.array(figures.drawable_names(network.run.class_names))
+    captions = [" and ".join(names[labels]) for labels in np.sort(pairs.labels)]
+    for labels, right in zip(np.sort(answers), is_right[shown], strict=True):
+        captions.append(("" if right else "wrong: ") + " and ".join(names[labels]))
+    greys = pairs.images.mean(axis=-1, keepdims=True).repeat(3, axis=-1)
+    return figures.gallery(np.concatenate([greys, drawings]), captions, columns=len(shown))
+
+
+def findings(networks: list[Contender], data: Dataset) -> Findings:
+    pairs = fixed_pairs(data.test)
+    rows: list[Row] = []
+    for contender in networks:
+        with contender.open() as network:
+            answers = answer(network, pairs)
+            if contender is networks[0]:
+                figure = drawn_apart(network, pairs, answers)
+        wrong = ~are_right(answers, pairs.labels)
+        scores = {
+            PAIR_ERROR: percent(wrong),
+            "Sampling error": sampling_error(wrong),
+            "Digit error, %": percent(~are_found(answers, pairs.labels)),
+        }
+        rows.append({"Network": contender.label} | scores | contender.effort())
+    for name, error in PUBLISHED.items():
+        rows.append({"Network": f"The paper, on MNIST: {name}", PAIR_ERROR: error})
+    return Findings({f"{len(data.test):,} test pairs": rows}, {"drawn-apart": figure})
