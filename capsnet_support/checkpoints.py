@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from capsnet_support.basics import Array, CapsNetError
@@ -137,6 +138,8 @@ def run_from_shapes(prefix: Path) -> Run:
         settings, first = (DEEP, "stem1") if "stem1/kernel" in shapes else (ARTICLE, "conv1")
         channels, classes = shapes[f"{first}/kernel"][2], shapes["W"][2]
         side = math.isqrt(shapes["decoder_output/bias"][0] // channels)
+    if settings is DEEP:  # it has no down1, and so takes the image at its full size
+        settings = replace(DEEP, stem_side=max(DEEP.stem_side, side))
     return Run(settings, (side, side, channels), numbered_classes(classes))
 
 

@@ -112,6 +112,15 @@ def test_the_graph_has_the_planned_sizes(shape):
     assert t["X_flat"].shape[1] == np.prod(sizes.drawn_shape(DEEP, shape))
 
 
+def test_a_stem_that_keeps_a_larger_image_whole_opens_without_its_record(tmp_path):
+    x, y = np.random.RandomState(0).randint(0, 256, (6, 36, 36)), np.arange(6) % 2
+    run = capsnet.fit((x, y), "deep", checkpoint=tmp_path, stem_side=36, max_steps=0)
+    (tmp_path / "run.json").unlink()
+    with capsnet.restore(tmp_path / run.latest, fast=True) as network:
+        assert network.fetch("stem6", x).shape == (6, 9, 9, 128)  # 36, 32, 30, 15, 13, 11, 9
+        assert network.fetch("decoder_output", x).shape == (6, 36 * 36)
+
+
 def test_a_large_task_is_admitted_in_smaller_batches_if_need_be(few, tmp_path):
     capsnet.check_memory(DEEP, (227, 227, 3), 196, fast=True, limit_gb=16)
     x, y = np.zeros((400, 17, 17)), np.arange(400) % 2
