@@ -158,11 +158,12 @@ def answer(network: capsnet.Network, pairs: Pairs) -> Array:
 
 
 def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figure":
-    """The first right pairs and the first wrong ones, over the two longest capsules' drawings."""
+    """Right pairs and wrong ones, drawn by lot, over the two longest capsules' drawings."""
     from capsnet_tools import figures
 
     is_right = are_right(answers, pairs.labels)
-    shown = np.r_[np.flatnonzero(is_right)[:SHOWN_RIGHT], np.flatnonzero(~is_right)[:SHOWN_WRONG]]
+    rows = random_state("shown").permutation(len(answers))
+    shown = np.r_[rows[is_right[rows]][:SHOWN_RIGHT], rows[~is_right[rows]][:SHOWN_WRONG]]
     pairs, answers, tensors = pairs[shown], answers[shown], network.tensors
     drawings = np.zeros((*pairs.images.shape[:3], 3))
     for labels, colour in zip(answers.T, (RED, GREEN), strict=True):
