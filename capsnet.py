@@ -27,6 +27,7 @@ from capsnet_support.basics import CapsNetError, ImageShape
 from capsnet_support.batches import count_steps_per_epoch, training_batch
 from capsnet_support.checkpoints import read_checkpoint
 from capsnet_support.data import Dataset, Source, load_data
+from capsnet_support.distribute import ONE_DEVICE, Team, joining
 from capsnet_support.layers import (
     FROM_WEIGHTS,
     convolve,
@@ -270,9 +271,12 @@ def losses(
 
 
 def training_step(
-    loss: tf.Tensor, learning_rate: tf.Tensor | float, settings: Settings = ARTICLE
+    loss: tf.Tensor,
+    learning_rate: tf.Tensor | float,
+    settings: Settings = ARTICLE,
+    optimizer: tf.train.Optimizer | None = None,
 ) -> tf.Operation:
-    optimizer = tf.train.AdamOptimizer(learning_rate)
+    optimizer = optimizer or tf.train.AdamOptimizer(learning_rate)
     if settings.stem == "deep" or tf.get_collection(tf.GraphKeys.UPDATE_OPS):
         return adam_and_muon(optimizer, loss, learning_rate, settings)
     # GATE_GRAPH: no variable changes until every gradient is known.
@@ -351,17 +355,21 @@ class Network(OpenGraph):
         *,
         parts: Parts = STOCK,
         optimiser: bool = True,
+        team: Team = ONE_DEVICE,
     ) -> None:
         self.parts = replace(parts, routing=routing or parts.routing)
         sizes = run.image_shape, len(run.class_names)
-        settings = run.settings if optimiser else replace(run.settings, bfloat16=False)
+
+        def build(settings: Settings, optimiser: bool = True) -> Tensors:
+            return build_graph(settings, *sizes, fast=fast, parts=self.parts, optimiser=optimiser)
+
         with GraphWithLateOptimiser().as_default() as graph:
-            tensors = build_graph(
-                settings, *sizes, fast=fast, parts=self.parts, optimiser=optimiser
-            )
-        if not optimiser:
-            graph.add_optimiser = self.add_optimiser
-        super().__init__(run, TensorsWithLateOptimiser(tensors))
+            if optimiser:
+                tensors = team.training_graph(build, training_step, run.settings)
+            else:
+                tensors = build(replace(run.settings, bfloat16=False), optimiser=False)
+                graph.add_optimiser = self.add_optimiser
+        super().__init__(run, TensorsWithLateOptimiser(tensors), team)
 
     def add_optimiser(self) -> None:
         earlier = len(tf.global_variables())
@@ -374,16 +382,19 @@ class Network(OpenGraph):
 
 def training_loop(network: Network, data: Dataset, folder: Path, options: Request) -> None:
     run, settings = network.run, network.run.settings
-    session, tensors = network.session, network.tensors
+    session, tensors, team = network.session, network.tensors, network.team
+    training_op, training_loss = tensors["training_op"], team.training_loss(tensors)
     next_batch = network.parts.batches or training_batch
     steps_per_epoch = count_steps_per_epoch(data.train, settings)
     total_steps = settings.epochs * steps_per_epoch
     last_step = total_steps if options.max_steps is None else min(total_steps, options.max_steps)
     trial = data.validation[: settings.batch_size]
-    saver = Saver(session, folder, run, lambda: network.score(trial)["loss"])
+    saver = Saver(
+        session, folder if team.is_chief else None, run, lambda: network.score(trial)["loss"]
+    )
     progress = Progress(run.step, last_step, is_fast(options.fast, settings))
 
-    with Log(run, data, folder, progress, total_steps) as log:
+    with Log(run, data, folder, progress, total_steps, team) as log:
         try:
             saver.save(best=run.best is None and run.best_loss is not None)
             for epoch in range(len(run.history), settings.epochs):
@@ -395,7 +406,7 @@ def training_loop(network: Network, data: Dataset, folder: Path, options: Reques
                     feed = as_feed(next_batch(data.train, settings, run.step), tensors)
                     rate = learning_rate_at(settings, run.step, steps_per_epoch)
                     feed[tensors["learning_rate"]] = rate
-                    _, loss = session.run([tensors["training_op"], tensors["loss"]], feed)
+                    _, loss = session.run([training_op, training_loss], team.share_out(feed))
                     if not math.isfinite(loss):
                         raise not_finite(run)
                     run.step += 1
@@ -433,6 +444,7 @@ def fit(
     max_steps: int | None = None,
     save_every: float = SAVE_EVERY_SECONDS,
     memory_limit: float = MEMORY_LIMIT_GB,
+    devices: int = 1,
     **changes: Any,
 ) -> Run:
     """Train, or resume the run in `checkpoint`, and return the run. See docs/python.md.
@@ -446,13 +458,15 @@ def fit(
         data, settings, changes, parts, init_from, fast, max_steps, save_every, memory_limit
     )
     with (
-        starting(request, folder) as start,
-        Network(start.run, is_fast(fast, start.run.settings), parts=parts) as network,
+        joining(devices) as team,
+        starting(request, folder, team) as start,
+        Network(start.run, is_fast(fast, start.run.settings), parts=parts, team=team) as network,
         network.session.graph.as_default(),
     ):
         initialise(network.session, start)
         if start.kind == "article's checkpoint":  # which does not record its loss
             start.run.best_loss = network.score(start.data.validation)["loss"]
+        team.start_alike(network.session, start.run, max_steps=max_steps)
         training_loop(network, start.data, folder, request)
     return start.run
 
@@ -490,6 +504,7 @@ def train(options: argparse.Namespace) -> None:
         max_steps=options.max_steps,
         save_every=options.save_every,
         memory_limit=options.memory_limit,
+        devices=getattr(options, "devices", 1),
         **console.given_settings(options),
     )
 

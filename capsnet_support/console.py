@@ -62,6 +62,7 @@ def script_parser(train: Action, evaluate: Action, print_shapes: Action) -> Pars
 
     add = training.add_argument
     add("--max-steps", type=at_least(0), metavar="N", help="stop, resumably, at step N")
+    add("--devices", type=at_least(1), default=1, metavar="N", help="share each batch among N (1)")
     add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
     add(
         "--save-every",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from capsnet_support.basics import Array, CapsNetError
 from capsnet_support.checkpoints import State, assign
 from capsnet_support.data import Split, as_input
+from capsnet_support.distribute import ONE_DEVICE, Team
 from capsnet_support.layers import FROM_WEIGHTS
 from capsnet_support.parts import STOCK, Parts
 from capsnet_support.runs import Run
@@ -28,9 +29,9 @@ class OpenGraph:
 
     parts: Parts = STOCK
 
-    def __init__(self, run: Run, tensors: Tensors) -> None:
-        self.run, self.tensors = run, tensors
-        self.session = tf.Session(graph=tensors["X"].graph)
+    def __init__(self, run: Run, tensors: Tensors, team: Team = ONE_DEVICE) -> None:
+        self.run, self.tensors, self.team = run, tensors, team
+        self.session = team.open_session(tensors["X"].graph)
 
     def __enter__(self) -> Self:
         return self

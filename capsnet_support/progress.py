@@ -12,6 +12,7 @@ from typing import Self
 from capsnet_support.basics import Array
 from capsnet_support.data import Dataset
 from capsnet_support.diagnosis import trouble, warning
+from capsnet_support.distribute import Team
 from capsnet_support.messages import note, on_terminal, say
 from capsnet_support.runs import Run, not_finite
 from capsnet_support.tf1 import tf
@@ -76,16 +77,17 @@ class Progress:
 
 
 def add_epoch(
-    run: Run, row: dict[str, float], events: tf.summary.FileWriter, improved: bool
+    run: Run, row: dict[str, float], events: tf.summary.FileWriter | None, improved: bool
 ) -> str:
     """Add a validated epoch to the history and the event file, and return its line."""
     if not math.isfinite(row["val_loss"]):
         raise not_finite(run)
     run.history.append({"epoch": len(run.history) + 1, "step": run.step} | row)
     run.epoch_loss_sum = 0.0
-    values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
-    events.add_summary(tf.Summary(value=values), run.step)
-    events.flush()
+    if events:
+        values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
+        events.add_summary(tf.Summary(value=values), run.step)
+        events.flush()
     return (
         f"Epoch {len(run.history)}/{run.settings.epochs}  Val accuracy: {row['val_accuracy']:.2%}"
         f"  Loss: {row['val_loss']:.6f}{' (improved)' if improved else ''}"
@@ -96,18 +98,27 @@ class Log:
     """Tells the user, the run's history and TensorBoard what the Session loop has done."""
 
     def __init__(
-        self, run: Run, data: Dataset, folder: Path, progress: Progress, total_steps: int
+        self,
+        run: Run,
+        data: Dataset,
+        folder: Path,
+        progress: Progress,
+        total_steps: int,
+        team: Team,
     ) -> None:
         self.run, self.data, self.folder = run, data, folder
-        self.progress, self.total_steps = progress, total_steps
+        self.progress, self.total_steps, self.team = progress, total_steps, team
+        self.events: tf.summary.FileWriter | None = None
         self.has_warned = False
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             self.check_signals = stack.enter_context(deferred_signals())
-            writer = tf.summary.FileWriter(str(self.folder), tf.get_default_graph())
-            self.events = stack.enter_context(writer)
+            if self.team.is_chief:
+                writer = tf.summary.FileWriter(str(self.folder), tf.get_default_graph())
+                self.events = stack.enter_context(writer)
             self.stack = stack.pop_all()
+        self.progress.say(f"Using {self.team.describe()}")
         opening = f"Resuming at step {self.run.step}" if self.run.latest else "Training"
         self.progress.say(
             f"{opening}: {len(self.data.train)} images to train on, "
@@ -122,12 +133,17 @@ class Log:
             say(f"\nSaved at step {step}; run train again to resume")
         elif kind is None:
             ending = "Finished" if step >= self.total_steps else "Stopped, resumably,"
-            self.progress.say(f"{ending} at step {step}; saved in {self.folder}")
+            where = f"in {self.folder}" if self.team.is_chief else "by worker 0"
+            self.progress.say(f"{ending} at step {step}; saved {where}")
 
     def stop_if_asked(self) -> None:
-        self.check_signals()
-        if self.progress.reader_gone:
-            raise Interrupted(BROKEN_PIPE)
+        number = BROKEN_PIPE if self.progress.reader_gone else 0
+        try:
+            self.check_signals()
+        except Interrupted as stop:
+            number = stop.args[0]
+        if number := self.team.signal_to_stop(number):  # all the workers stop at one step
+            raise Interrupted(number)
 
     def step(self, loss: float, images: int) -> None:
         run = self.run

@@ -101,10 +101,13 @@ def save_weights(session: tf.Session, folder: Path, run: Run) -> None:
 
 
 class Saver:
-    """Saves a run as it trains, and keeps its clock. It refuses a state that is not finite."""
+    """Saves a run as it trains, and keeps its clock. It refuses a state that is not finite.
+
+    Workers other than the chief have no folder, and write nothing.
+    """
 
     def __init__(
-        self, session: tf.Session, folder: Path, run: Run, trial_loss: Callable[[], float]
+        self, session: tf.Session, folder: Path | None, run: Run, trial_loss: Callable[[], float]
     ) -> None:
         self.session, self.folder, self.run, self.trial_loss = session, folder, run, trial_loss
         self.variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
@@ -122,4 +125,5 @@ class Saver:
             raise not_finite(self.run)
         self.run.seconds += self.unsaved_seconds()
         self.saved_at = time.monotonic()
-        save_run(self.session, self.saver, self.folder, self.run, best)
+        if self.folder:
+            save_run(self.session, self.saver, self.folder, self.run, best)

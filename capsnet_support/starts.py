@@ -24,6 +24,7 @@ from capsnet_support.checkpoints import (
 )
 from capsnet_support.classes import same_classes
 from capsnet_support.data import Dataset, Source, load_data
+from capsnet_support.distribute import ONE_DEVICE, Team
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import flag, note, say
 from capsnet_support.parts import STOCK, Parts, check_forward_parts, check_same_parts
@@ -199,13 +200,22 @@ def plan_start(request: Request, folder: Path) -> Start:
 
 
 @contextlib.contextmanager
-def starting(request: Request, folder: Path) -> Iterator[Start]:
+def starting(request: Request, folder: Path, team: Team = ONE_DEVICE) -> Iterator[Start]:
     """Yield the start, and hold the folder meanwhile. Refused input leaves no folder behind."""
+
+    def planned() -> Start:
+        start = plan_start(request, folder)
+        team.check_batch_size(start.run.settings.batch_size)
+        return start
+
+    if not team.is_chief:
+        yield planned()
+        return
     if folder.is_dir():
         with exclusive_use(folder):
-            yield plan_start(request, folder)
+            yield planned()
         return
-    start = plan_start(request, folder)
+    start = planned()
     with exclusive_use(folder):
         if (folder / RUN_FILE).exists():
             raise CapsNetError(f"{folder} was in use by another train; run train again")

@@ -3,6 +3,7 @@
 Axes: B images, H rows, W columns, M maps.
 """
 
+from capsnet_support.distribute import batch_norm, count_images
 from capsnet_support.layers import initial_seed, keep, variable
 from capsnet_support.settings import Settings
 from capsnet_support.stem_plan import Layer, plan_stem, reduction
@@ -46,7 +47,7 @@ def statistics_pace(X: tf.Tensor, is_training: tf.Tensor | bool) -> tf.Tensor:
     throughout a short run.
     """
     seen = variable("stem_statistics/images_seen", [], tf.zeros_initializer(), trainable=False)
-    images = tf.cast(tf.shape(X)[0], tf.float32)
+    images = count_images(X)
     pace = images / (images + tf.minimum(seen / 4, REMEMBERED_IMAGES))
     if is_training is not False:
         with tf.control_dependencies([pace]):
@@ -81,8 +82,8 @@ def normalise(
 
     scoring_maps, training_maps = switch(maps)
     scoring_bias, training_bias = switch(bias)
-    by_batch, batch_mean, batch_variance = tf.nn.fused_batch_norm(
-        training_maps, tf.fill(shape, scale), training_bias, epsilon=EPSILON
+    by_batch, batch_mean, batch_variance = batch_norm(
+        training_maps, tf.fill(shape, scale), training_bias, EPSILON
     )
     for running, of_batch in ((mean, batch_mean), (variance, batch_variance)):
         unchanged, _ = switch(running)

@@ -20,9 +20,11 @@ def muted_stderr() -> Iterator[None]:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it takes all of a GPU's memory
 if platform.machine() in ("x86_64", "AMD64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as on recent CPUs; faster batched matmuls
 with muted_stderr():
+    import tensorflow as tf2  # noqa: F401 (for tf.distribute's strategies)
     import tensorflow.compat.v1 as tf
 
 Tensors = dict[str, tf.Tensor]

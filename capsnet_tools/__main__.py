@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from capsnet_support.console import Parser, run_command
-from capsnet_tools import benchmark, export, predict, prepare, recover, report, reproduce
+from capsnet_tools import benchmark, check, export, predict, prepare, recover, report, reproduce
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in (predict, prepare, report, export, recover, benchmark, reproduce):
+    for module in (predict, prepare, report, export, recover, benchmark, check, reproduce):
         name, summary = module.__name__.split(".")[-1], module.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=module.run)

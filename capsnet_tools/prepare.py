@@ -141,5 +141,5 @@ def run(options: argparse.Namespace) -> None:
     del data  # as large as the arrays
     options.output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(options.output) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
     print(summary(arrays, options))

@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -50,7 +51,7 @@ class Result:
         assert self.status != 0
         assert len(self.err.splitlines()) == 1, self.err
         for word in words:
-            assert word in self.err
+            assert word in self.err, self.err
 
 
 def other_than_warnings(err):
@@ -63,7 +64,8 @@ def some_digits(digits, each, side=28, labels=range(10), colour=False, part="tra
     x, y = digits[f"x_{part}"], digits[f"y_{part}"]
     rows = np.concatenate([np.flatnonzero(y == n % 10)[n // 10 * each :][:each] for n in labels])
     order = np.random.RandomState(0).permutation(len(rows))
-    images = np.array([Image.fromarray(image).resize((side, side)) for image in x[rows[order]]])
+    resized = (Image.fromarray(image).resize((side, side)) for image in x[rows[order]])
+    images = np.array([np.asarray(image) for image in resized])
     if colour:
         images = (images[..., None] * [1, 0.6, 0.2]).astype("uint8")
     return images, np.repeat(labels, each)[order].astype("uint8")
@@ -147,3 +149,26 @@ def wait_for(process, folder, pattern):
 
 def cut(path):
     os.truncate(path, path.stat().st_size // 2)
+
+
+@contextlib.contextmanager
+def without_kinks():
+    """At a ReLU's kink or a near tie in pooling, rounding alone moves a gradient by a percent."""
+
+    def smooth(x, name=None):
+        return tf.multiply(x, tf.sigmoid(x), name)
+
+    with mock.patch.multiple(tf.nn, relu=smooth, max_pool2d=tf.nn.avg_pool2d):
+        yield
+
+
+def assert_same_up_to_rounding(folder, expected_folder):
+    """Every variable of two runs, the optimiser's too, and their histories."""
+    found, expected = saved_arrays(folder, "latest"), saved_arrays(expected_folder, "latest")
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        assert np.linalg.norm(found[name] - value) <= 1e-3 * np.linalg.norm(value), name
+    histories = (run_file(each)["history"] for each in (folder, expected_folder))
+    for row, expected_row in zip(*histories, strict=True):
+        for key in expected_row.keys() - {"seconds"}:
+            np.testing.assert_allclose(row[key], expected_row[key], rtol=1e-4, err_msg=key)

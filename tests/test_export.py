@@ -43,7 +43,8 @@ def test_an_export_matches_the_checkpoint_in_its_own_runtime(form, tool, named_r
             np.testing.assert_array_equal(found["class"], network.fetch("y_pred", images))
             for key, name in (("lengths", "y_proba"), ("capsules", "caps2_output")):
                 expected = network.fetch(name, images)[:, 0, ..., 0]
-                np.testing.assert_allclose(found[key], expected, rtol=0, atol=1e-4, strict=True)
+                assert (found[key].shape, found[key].dtype) == (expected.shape, expected.dtype)
+                np.testing.assert_allclose(found[key], expected, rtol=0, atol=1e-4)
     tool(*command).refused("exists")
 
 
