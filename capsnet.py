@@ -75,7 +75,12 @@ from capsnet_support.sizes import (
 from capsnet_support.starts import SAVE_EVERY_SECONDS, Request, initialise, starting
 from capsnet_support.stem import deep_stem, reduced_images
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.winograd import winograd_convolutions, winograd_pays
+from capsnet_support.winograd import (
+    unfolded_convolution,
+    unfolding_pays,
+    winograd_convolutions,
+    winograd_pays,
+)
 
 # ---- The graph, in the article's order. `keep` lists a tensor among those fetched by name. -------
 
@@ -101,7 +106,10 @@ def two_convolutions(X: tf.Tensor, settings: Settings, fast: bool) -> tf.Tensor:
         conv2 = winograd_convolutions(X, weights1, weights2)
     else:
         conv1 = keep(tf.nn.relu(convolve(X, weights1, stride=1), name="conv1"))  # B,20,20,256
-        conv2 = convolve(conv1, weights2, stride=2)
+        if fast and unfolding_pays(conv1, settings.batch_size):
+            conv2 = unfolded_convolution(conv1, weights2)
+        else:
+            conv2 = convolve(conv1, weights2, stride=2)
     activation = tf.nn.relu if settings.conv2_relu else tf.identity
     return keep(activation(conv2, name="conv2"))  # B,6,6,256
 

@@ -30,6 +30,23 @@ def winograd_pays(height: int, width: int, batch_size: int) -> bool:
     return saved > 4000 and not tf.config.get_visible_devices("GPU")
 
 
+def unfolding_pays(conv1: tf.Tensor, batch_size: int) -> bool:
+    """On a CPU, `tf.nn.conv2d` spends so small a batch's time on rearranging the kernel."""
+    rows, columns = ((side - KERNEL_SIZE) // 2 + 1 for side in conv1.shape[1:3])
+    return bool(batch_size * rows * columns <= 100) and not tf.config.get_visible_devices("GPU")
+
+
+def unfolded_convolution(conv1: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:
+    """conv2 as one matmul, with a row for all that each place sees: [B, 6, 6, M]."""
+    (kernel, bias), (_, height, width, maps) = weights, conv1.shape
+    places = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    windows = np.lib.stride_tricks.sliding_window_view(places, kernel.shape[:2])[::2, ::2]
+    seen = tf.gather(tf.reshape(conv1, [-1, places.size, maps]), windows.ravel(), axis=1)
+    filters = tf.reshape(kernel, [-1, FEATURE_MAPS])  # 81·M,M
+    conv2 = tf.matmul(tf.reshape(seen, [-1, filters.shape[0]]), filters)  # B·6·6,M
+    return tf.reshape(conv2, [-1, *windows.shape[:2], FEATURE_MAPS]) + bias
+
+
 def cook_toom(taps: int) -> tuple[Array, Array, Array]:
     """Matrices such that `outputs @ ((kernel @ g) * (inputs @ d))` slides g along d, TILE times."""
     points = WINOGRAD_POINTS[: TILE + taps - 2]

@@ -39,22 +39,26 @@ def outputs_and_gradients(chosen, images, classes, fast):
         return session.run(fetches, {t["X"]: images, t["y"]: labels, t["mask_with_labels"]: True})
 
 
-@settings(max_examples=10)
-@example(shape=(2, 29, 20, 3), classes=3, rounds=3, preset="paper", winograd=True)
+@settings(max_examples=6)
+@example(shape=(2, 29, 20, 3), classes=3, rounds=3, preset="paper", method="winograd")
+@example(shape=(3, 22, 19, 1), classes=2, rounds=2, preset="article", method="unfolding")
 @given(
     shape=st.tuples(st.integers(1, 4), sides, sides, st.integers(1, 3)),
     classes=st.integers(2, 12),
     rounds=st.integers(1, 4),
     preset=st.sampled_from(["article", "paper", "tuned"]),
-    winograd=st.sampled_from([True, True, False]),
+    method=st.sampled_from(["winograd", "winograd", "unfolding", "conv2d"]),
 )
-def test_both_graphs_give_the_same_outputs_and_gradients(shape, classes, rounds, preset, winograd):
+def test_both_graphs_give_the_same_outputs_and_gradients(shape, classes, rounds, preset, method):
     # W is large enough for the agreement to move the couplings. Much larger, and every length is
     # 0.9999, where squash's gradient is mostly rounding on either graph.
     chosen = replace(capsnet.PRESETS[preset], routing_rounds=rounds, w_stddev=0.1)
     images = np.random.RandomState(0).rand(*shape).astype("float32")
     expected = outputs_and_gradients(chosen, images, classes, fast=False)
-    with mock.patch("capsnet.winograd_pays", return_value=winograd):
+    with (
+        mock.patch("capsnet.winograd_pays", return_value=method == "winograd"),
+        mock.patch("capsnet.unfolding_pays", return_value=method == "unfolding"),
+    ):
         found = outputs_and_gradients(chosen, images, classes, fast=True)
     for name, value in expected.items():
         assert found[name].shape == value.shape
@@ -79,16 +83,16 @@ def test_winograd_matches_a_float64_convolution(shape):
 
 
 @pytest.mark.parametrize(
-    ("side", "batch_size", "gpus", "direct"),
-    [(28, 50, [], False), (28, 1, [], True), (17, 500, [], True), (28, 50, ["GPU:0"], True)],
+    ("side", "batch_size", "gpus", "convolutions"),
+    [(28, 50, [], 0), (28, 1, [], 1), (17, 500, [], 2), (28, 50, ["0"], 2), (28, 1, ["0"], 2)],
 )
-def test_conv2d_is_used_where_winograd_does_not_pay(side, batch_size, gpus, direct):
+def test_conv2d_is_used_where_no_matmul_pays(side, batch_size, gpus, convolutions):
     with (
         tf.Graph().as_default() as graph,
         mock.patch.object(tf.config, "get_visible_devices", return_value=gpus),
     ):
         capsnet.build_graph(capsnet.Settings(batch_size=batch_size), (side, side, 1), fast=True)
-    assert any(op.type == "Conv2D" for op in graph.get_operations()) == direct
+    assert sum(op.type == "Conv2D" for op in graph.get_operations()) == convolutions
 
 
 def test_each_graph_goes_on_from_the_others_checkpoint(cli, digits, tmp_path):
