@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=at_least(0), default=ARTICLE.seed, help="(%(default)s)")
     add("--output", type=Path, help="a folder for networks and results (checkpoints/EXPERIMENT)")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--minutes", type=at_least(0.0), help="of training for each network (90, 30 and 8)")
+    add("--minutes", type=at_least(0.0), help="of training for each network (90, 30 and 4)")
     add("--steps", type=at_least(1), help="for each network, in place of --minutes")
 
 

@@ -14,7 +14,7 @@ from capsnet_support.tf1 import tf
 from capsnet_tools.experiments.contenders import Contender
 from capsnet_tools.experiments.findings import Findings, Row, percent, sampling_error
 
-DEFAULT_PRESETS, DEFAULT_MINUTES = ["paper"], 8.0
+DEFAULT_PRESETS, DEFAULT_MINUTES = ["paper"], 4.0
 SEEDS = 2
 SCORED_ROUNDS = range(1, 6)
 VARIANTS = {  # rounds, and whether it reconstructs; the slowest comes first, to be timed
