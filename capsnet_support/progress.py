@@ -118,12 +118,12 @@ class Log:
                 writer = tf.summary.FileWriter(str(self.folder), tf.get_default_graph())
                 self.events = stack.enter_context(writer)
             self.stack = stack.pop_all()
-        self.progress.say(f"Using {self.team.describe()}")
         opening = f"Resuming at step {self.run.step}" if self.run.latest else "Training"
         self.progress.say(
             f"{opening}: {len(self.data.train)} images to train on, "
             f"{len(self.data.validation)} to validate, {len(self.run.class_names)} classes"
         )
+        self.progress.say(f"Using {self.team.describe()}")
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:

@@ -12,9 +12,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests run in two processes, and only one need train `digit_run`."""
+    for item in items:
+        if "digit_run" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("digit_run"))
+
+
 @pytest.fixture(autouse=True)
 def no_real_downloads(monkeypatch, tmp_path):
-    """Point the named data sets at a folder that does not exist."""
+    """Point the named data sets at a folder that does not exist, and join no real cluster."""
+    monkeypatch.delenv("TF_CONFIG", raising=False)
     monkeypatch.setenv("CAPSNET_CACHE", str(tmp_path / "cache"))
     for name, (_, *sums) in capsnet.DOWNLOADS.items():
         monkeypatch.setitem(capsnet.DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))

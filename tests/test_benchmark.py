@@ -25,14 +25,15 @@ def test_the_deep_steps_products_by_hand():
     assert benchmark.deep_step_gflop(1, 28) == pytest.approx(expected)
 
 
-def test_ratios_are_to_the_articles_graph(tool, capfd):
+def test_ratios_are_to_the_articles_graph(tool, capfd, monkeypatch):
     flags = ["--batch-sizes=1", "--image-sizes=17", "--repeats=2", "--json"]
-    (case,) = tool("benchmark", *flags).json()["cases"]
-    article, _, fast = (case["contenders"][name] for name in ("article", "einsum", "fast"))
+    with monkeypatch.context() as patch:  # each takes a process
+        patch.setattr(benchmark, "CONTENDERS", ("article", "fast"))
+        (case,) = tool("benchmark", *flags).json()["cases"]
+    article, fast = case["contenders"]["article"], case["contenders"]["fast"]
     ratio = article["train_ms"]["median"] / fast["train_ms"]["median"]
     assert fast["train_speedup"] == pytest.approx(ratio)
     assert fast["memory_ratio"] == pytest.approx(fast["peak_mb"] / article["peak_mb"])
-    del case["contenders"]["einsum"]
     benchmark.print_comparison(case)
     printed = capfd.readouterr().out
     assert f"{ratio:.2f}×" in printed and "einsum   skipped" in printed

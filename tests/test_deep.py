@@ -64,7 +64,8 @@ def test_the_first_step_sets_the_statistics_and_is_muons(few, tmp_path):
     np.testing.assert_allclose(after["stem1/variance"], maps.var(axis=(0, 1, 2)), rtol=1e-3)
     assert abs(after["stem1/kernel"] - before["stem1/kernel"]).max() == pytest.approx(0.002, 0.01)
     step = before["stem4/kernel"] * (1 - 0.03 * 0.5) - after["stem4/kernel"]
-    assert np.linalg.svdvals(step.reshape(-1, 96) / 0.03) == pytest.approx(np.ones(96), abs=0.35)
+    singular_values = np.linalg.svd(step.reshape(-1, 96) / 0.03, compute_uv=False)
+    assert singular_values == pytest.approx(np.ones(96), abs=0.35)
     assert (step * after["stem4/kernel/Muon"]).sum() > 0
 
 

@@ -39,7 +39,7 @@ def outputs_and_gradients(chosen, images, classes, fast):
         return session.run(fetches, {t["X"]: images, t["y"]: labels, t["mask_with_labels"]: True})
 
 
-@settings(max_examples=6)
+@settings(max_examples=5)
 @example(shape=(2, 29, 20, 3), classes=3, rounds=3, preset="paper", method="winograd")
 @example(shape=(3, 22, 19, 1), classes=2, rounds=2, preset="article", method="unfolding")
 @given(

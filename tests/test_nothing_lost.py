@@ -63,10 +63,10 @@ def test_output_that_closes_saves_the_run(make_ends, tiny, tmp_path):
     command = [sys.executable, SCRIPT, "train", *flags]
     with subprocess.Popen(command, stdout=theirs, stderr=subprocess.PIPE) as process:
         os.close(theirs)
-        assert os.read(ours, 8) == b"Training"
+        opening = os.read(ours, 8)
         os.close(ours)
         assert other_than_warnings(process.communicate(timeout=100)[1].decode()) == []
-    assert process.returncode == 128 + signal.SIGPIPE
+    assert (opening, process.returncode) == (b"Training", 128 + signal.SIGPIPE)
     assert run_file(tmp_path)["latest"] == f"latest-{run_file(tmp_path)['step']}" != "latest-0"
 
 
