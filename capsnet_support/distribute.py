@@ -184,6 +184,7 @@ class Devices(Team):
         scopes: list[str] = []
 
         def gradients_and_loss() -> tf.Tensor:
+            """One replica's, end to end in one vector, so that they are summed at once."""
             with tf.variable_scope("", reuse=True), tf.name_scope("share") as scope:
                 scopes.append(scope)
                 share = Share(tf.placeholder(tf.float32, ()), tf.placeholder(tf.float32, ()))
@@ -207,7 +208,8 @@ class Devices(Team):
         updates = graph.get_collection_ref(tf.GraphKeys.UPDATE_OPS)
         updates[:] = [each for each in updates if each.name.startswith(scopes[0])]
         pairs = [
-            (tf.reshape(g, weight.shape), weight) for g, weight in zip(flat, trained, strict=True)
+            (tf.reshape(gradient, weight.shape), weight)
+            for gradient, weight in zip(flat, trained, strict=True)
         ]
         rate = self.tensors["learning_rate"]
         training_op = step(self.loss, rate, settings, AdamOnSums(rate, pairs))
@@ -222,23 +224,19 @@ class Devices(Team):
         images, rate = len(values["X"]), self.tensors["learning_rate"]
         shares = np.array_split(np.arange(images), self.devices * self.workers)
         shared = {rate: values["learning_rate"]}
-        for (tensors, share), rows in zip(
-            self.replicas, shares[self.index * self.devices :], strict=False
-        ):
+        own_shares = shares[self.index * self.devices :][: self.devices]
+        for (tensors, share), rows in zip(self.replicas, own_shares, strict=True):
             shared |= {share.fraction: len(rows) / images, share.whole_batch: images}
             rows = rows if len(rows) else np.array([0])  # an image that counts for nothing
             for name, value in values.items():
-                by_image = np.shape(value)[:1] == (images,) and not is_fixed(tensors[name])
+                is_fixed = tensors[name].shape.is_fully_defined()
+                by_image = np.shape(value)[:1] == (images,) and not is_fixed
                 shared[tensors[name]] = np.asarray(value)[rows] if by_image else value
         return shared
 
 
-def is_aborted(error: Exception) -> bool:
-    return isinstance(error, tf.errors.OpError) and "Collective ops is aborted" in error.message
-
-
-def is_fixed(tensor: tf.Tensor) -> bool:
-    return bool(tensor.shape.is_fully_defined())
+def is_from_lost_worker(error: Exception) -> bool:
+    return isinstance(error, LOST_PEER) or "Collective ops is aborted" in str(error)
 
 
 class Workers(Devices):
@@ -246,7 +244,7 @@ class Workers(Devices):
 
     def __init__(self, devices: int, cluster: dict[str, list[str]], job: str, task: int) -> None:
         self.devices, self.workers = devices, sum(map(len, cluster.values()))
-        self.index = task + (job == "worker" and "chief" in cluster)
+        self.index = task if job == "chief" else len(cluster.get("chief", [])) + task
         self.address, self.sessions = cluster[job][task], list[tf.Session]()
         self.addresses = [address for listed in cluster.values() for address in listed]
         self.finished, self.left = threading.Event(), threading.Event()
@@ -359,7 +357,7 @@ class Workers(Devices):
             yield
             self.ends_together = True
         except Exception as error:
-            if self.lost or isinstance(error, LOST_PEER) or is_aborted(error):
+            if self.lost or is_from_lost_worker(error):
                 raise CapsNetError(
                     "another worker has died or cannot be reached; "
                     "start them all again to resume from the last save"

@@ -152,10 +152,10 @@ def test_svhn_and_cifar(parts, prepare, cli):
     ("name", "content", "words"),
     [
         ("train.csv", b"label,pixel0\n", "prepare"),
-        ("mnist.pkl.gz", gzip.compress(b"\x80\x02"), "pickle"),
+        ("mnist.pkl.gz", gzip.compress(b"\x80\x02", mtime=0), "pickle"),
         ("usps.h5", b"\x89HDF\r\n", "HDF5"),
         ("x.npy", b"\x93NUMPY\x01\x00", "np.savez"),
-        ("set.tar.gz", gzip.compress(b""), "unpack"),
+        ("set.tar.gz", gzip.compress(b"", mtime=0), "unpack"),
         ("data.npz", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         ("seven.png", b"\x89PNG\r\n", "predict"),
         ("python/data_batch_1", b"\x80\x02", "binary version"),
