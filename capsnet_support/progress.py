@@ -121,9 +121,9 @@ class Log:
         opening = f"Resuming at step {self.run.step}" if self.run.latest else "Training"
         self.progress.say(
             f"{opening}: {len(self.data.train)} images to train on, "
-            f"{len(self.data.validation)} to validate, {len(self.run.class_names)} classes"
+            f"{len(self.data.validation)} to validate, {len(self.run.class_names)} classes\n"
+            f"Using {self.team.describe()}"
         )
-        self.progress.say(f"Using {self.team.describe()}")
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
