@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import settings
 import capsnet
 from capsnet_tools.__main__ import main as tools_main
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests are of the CPU; `check` is for a GPU
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -42,7 +42,9 @@ def in_namespace():
 def two_workers(in_namespace, tiny, tmp_path):
     """Each has its own folder, as on two machines. Returns the results of those that end."""
 
-    def run(signals=(NO_SIGNAL, NO_SIGNAL), own_flags=((), ()), with_chief=False):
+    def run(
+        signals=(NO_SIGNAL, NO_SIGNAL), own_flags=((), ()), with_chief=False, silent_seconds=30
+    ):
         cluster, tasks = {"worker": ADDRESSES}, [("worker", 0), ("worker", 1)]
         if with_chief:
             cluster = {"worker": ADDRESSES[1:], "chief": ADDRESSES[:1]}
@@ -53,9 +55,10 @@ def two_workers(in_namespace, tiny, tmp_path):
                 config = json.dumps({"cluster": cluster, "task": {"type": job, "index": task}})
                 flags = [f"--data={tiny}", f"--checkpoint={tmp_path / str(index)}", *FLAGS]
                 script = [sys.executable, ROOT / "tests" / "worker.py", *signals[index]]
+                variables = {"TF_CONFIG": config, "SILENT_SECONDS": str(silent_seconds)}
                 process = subprocess.Popen(
                     [*in_namespace, *map(str, script), *flags, *own_flags[index]],
-                    env=os.environ | {"TF_CONFIG": config, "PYTHONPATH": str(ROOT)},
+                    env=os.environ | variables | {"PYTHONPATH": str(ROOT)},
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     text=True,
@@ -95,7 +98,9 @@ def test_workers_survive_a_kill_and_a_stop_and_reach_one_devices_result(
 
 
 def test_a_worker_does_not_wait_for_a_chief_that_has_fallen_silent(two_workers):
-    (other,) = two_workers([(1, signal.SIGSTOP.value), NO_SIGNAL], [QUICK, QUICK])
+    (other,) = two_workers(
+        [(1, signal.SIGSTOP.value), NO_SIGNAL], [QUICK, QUICK], silent_seconds=10
+    )
     other.refused("another worker has died or cannot be reached")
 
 

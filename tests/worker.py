@@ -18,7 +18,7 @@ def batch_and_signal(train, settings, step):
     return training_batch(train, settings, step)
 
 
-distribute.SILENT_SECONDS = 10
+distribute.SILENT_SECONDS = int(os.environ["SILENT_SECONDS"])
 capsnet.training_batch = batch_and_signal
 with without_kinks():
     sys.exit(capsnet.main(["train", *flags]))
