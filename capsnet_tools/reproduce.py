@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--preset", nargs="+", choices=PRESETS, help="(deep paper; for routing, paper)")
     add("--seed", type=at_least(0), default=ARTICLE.seed, help="(%(default)s)")
     add("--output", type=Path, help="a folder for networks and results (checkpoints/EXPERIMENT)")
+    add("--bfloat16", action="store_true", help="as for train, in the networks with the deep stem")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--minutes", type=at_least(0.0), help="of training for each network (90, 30 and 4)")
     add("--steps", type=at_least(1), help="for each network, in place of --minutes")
@@ -43,7 +44,8 @@ def planned_steps(folder: Path, request: dict[str, Any]) -> dict[str, int]:
         return {}
     try:
         plan = json.loads((folder / PLAN_FILE).read_bytes())
-        changed = [name for name in request if plan["request"][name] != request[name]]
+        begun_with = {"bfloat16": False} | plan["request"]  # which a plan may lack
+        changed = [name for name in request if begun_with[name] != request[name]]
         steps = {preset: int(count) for preset, count in plan["steps"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CapsNetError(
@@ -77,6 +79,9 @@ def run(options: argparse.Namespace) -> None:
     minutes = experiment.DEFAULT_MINUTES if options.minutes is None else options.minutes
     if not 0 < minutes <= LONGEST_MINUTES:
         raise CapsNetError(f"--minutes must be over 0 and at most {LONGEST_MINUTES:,.0f}")
+    bfloat16 = getattr(options, "bfloat16", False)
+    if bfloat16 and not any(PRESETS[preset].stem == "deep" for preset in presets):
+        raise CapsNetError("--bfloat16 acts on the deep stem; add --preset deep")
     data = load_data(options.data)
     if not (len(data.train) and len(data.test)):
         raise CapsNetError(f"an experiment needs training and test images; {data.source} lacks one")
@@ -87,9 +92,12 @@ def run(options: argparse.Namespace) -> None:
         "seed": options.seed,
         "minutes": None if options.steps else minutes,
         "steps": options.steps,
+        "bfloat16": bfloat16,
     }
     steps, data = planned_steps(folder, request), experiment.arrange(data)
     networks: list[Contender] = experiment.contenders(presets, data, options.seed, folder)
+    if bfloat16:
+        networks = [each.in_bfloat16() for each in networks]
 
     step_seconds = {}
     for preset in presets:

@@ -71,8 +71,27 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
 
     monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 10.0)
     monkeypatch.setattr(affine, "findings", lambda *_: affine.Findings({}, {}))
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    del plan["request"]["bfloat16"]  # as the first release wrote it
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    tool(*flags, "--output", tmp_path, "--bfloat16").refused("another --bfloat16")
     assert "Network 1/2" not in tool(*flags, "--output", tmp_path).ok().out
     assert json.loads((tmp_path / "plan.json").read_text())["steps"] == {"deep": 2}
+
+
+def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_path, monkeypatch):
+    trained = {}
+
+    def record(contender, data):
+        trained[contender.folder.name] = contender.settings.bfloat16
+
+    monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 1.0)
+    monkeypatch.setattr(Contender, "train", record)
+    monkeypatch.setattr(overlap, "findings", lambda *_: overlap.Findings({}, {}))
+    flags = ["--data", tiny, "--bfloat16", "--output", tmp_path]
+    tool("reproduce", "routing", *flags).refused("--bfloat16", "deep stem")
+    tool("reproduce", "overlap", *flags).ok()
+    assert trained == {"deep": True, "deep-control": True, "paper": False}
 
 
 def test_routing_compares_table_ones_networks_over_two_seeds(tiny, tmp_path):

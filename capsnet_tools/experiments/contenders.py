@@ -40,6 +40,10 @@ class Contender:
         parts = control_parts(self.parts, self.settings)
         return replace(self, kind="control", folder=folder, parts=parts)
 
+    def in_bfloat16(self) -> "Contender":
+        """Only the deep stem has 16 bits."""
+        return replace(self, settings=replace(self.settings, bfloat16=self.settings.stem == "deep"))
+
     def lasting(self, steps: int) -> "Contender":
         """Fit the preset's whole schedule into `steps`, rounded up to whole epochs."""
         epochs = min(EPOCHS, steps)
