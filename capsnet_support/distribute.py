@@ -104,6 +104,8 @@ class Team:
 
     devices = workers = 1  # on this machine, and machines
     index = 0  # of this machine
+    target = ""  # of a Session: this process, or a worker's server
+    config: tf.ConfigProto | None = None
 
     @property
     def is_chief(self) -> bool:
@@ -122,7 +124,7 @@ class Team:
 
     def open_session(self, graph: tf.Graph) -> tf.Session:
         make_gpus_exact()
-        return tf.Session(graph=graph)
+        return tf.Session(self.target, graph, self.config)
 
     def training_graph(
         self, build: Callable[..., Tensors], step: Callable[..., tf.Operation], settings: Settings
@@ -158,10 +160,6 @@ class Devices(Team):
             self.strategy = tf2.distribute.MirroredStrategy(
                 names, tf2.distribute.ReductionToOneDevice()
             )
-
-    def open_session(self, graph: tf.Graph) -> tf.Session:
-        make_gpus_exact()
-        return tf.Session(graph=graph, config=self.config)
 
     def sum_over_replicas(self, replica: Callable[[], tf.Tensor], seconds: int = 0) -> tf.Tensor:
         """Build `replica` on each device. Waiting for over `seconds` fails, unless that is 0."""
@@ -243,10 +241,10 @@ class Workers(Devices):
     """One of the machines that TF_CONFIG lists."""
 
     def __init__(self, devices: int, cluster: dict[str, list[str]], job: str, task: int) -> None:
-        self.devices, self.workers = devices, sum(map(len, cluster.values()))
+        self.addresses = [address for listed in cluster.values() for address in listed]
+        self.devices, self.workers = devices, len(self.addresses)
         self.index = task if job == "chief" else len(cluster.get("chief", [])) + task
         self.address, self.sessions = cluster[job][task], list[tf.Session]()
-        self.addresses = [address for listed in cluster.values() for address in listed]
         self.finished, self.left = threading.Event(), threading.Event()
         self.lost = self.ends_together = False
         spec, gpus = tf.train.ClusterSpec(cluster), devices if gpu_names() else 0
@@ -269,14 +267,14 @@ class Workers(Devices):
                 f"cannot listen at {self.address} ({error.message}); is its port in use? "
                 "A process holds its port until it ends, and so trains only once"
             ) from error
+        self.target = self.server.target
         self.session = self.open_session(graph)
 
     def describe(self) -> str:
         return f"{super().describe()}; worker {self.index} of {self.workers}, at {self.address}"
 
     def open_session(self, graph: tf.Graph) -> tf.Session:
-        make_gpus_exact()
-        self.sessions.append(tf.Session(self.server.target, graph, self.config))
+        self.sessions.append(super().open_session(graph))
         return self.sessions[-1]
 
     def collective(self, size: int, seconds: int = 0) -> Callable[..., Array]:

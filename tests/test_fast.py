@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import capsnet
 from capsnet import tf
+from capsnet_tools.check import relative_error
 
 sides = st.integers(17, 36)
 OUTPUTS = [
@@ -19,10 +20,6 @@ OUTPUTS = [
     "reconstruction_loss",
     "loss",
 ]
-
-
-def relative_error(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
 def outputs_and_gradients(chosen, images, classes, fast):
