@@ -104,7 +104,7 @@ def run(options: argparse.Namespace) -> None:
         first = next(each for each in networks if each.preset == preset)
         step_seconds[preset] = first.seconds_per_step(data)
         steps.setdefault(preset, options.steps or math.ceil(60 * minutes / step_seconds[preset]))
-    networks = [each.lasting(steps[each.preset]) for each in networks]
+    networks = [each.lasting(steps[each.preset]).as_begun() for each in networks]
     plan = {"request": request, "steps": steps}
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / PLAN_FILE, json.dumps(plan, indent=1).encode())

@@ -131,6 +131,14 @@ def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w(som
     assert weights["head/kernel"].size == weights["W"].size
 
 
+def test_the_control_trains_the_stems_kernels_at_the_capsules_rate(some, tmp_path):
+    networks = overlap.contenders(["deep"], overlap.arrange(some), 1, tmp_path)
+    capsules, control = (each.settings for each in networks)
+    assert (capsules.learning_rate, control.learning_rate) == (0.002, 0.0005)
+    for each in (capsules, control):
+        assert each.learning_rate * each.muon_factor == pytest.approx(0.03)
+
+
 @settings(max_examples=25)
 @given(*[st.floats(0.8, 1.2)] * 2, st.floats(-0.2, 0.2), st.floats(-20, 20))
 def test_a_transform_is_scipys(some, down, across, shear, degrees):

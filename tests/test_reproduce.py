@@ -1,6 +1,7 @@
 """The reproduce command, end to end on a few tiny digits."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,11 +44,17 @@ def test_overlap_scores_its_checkpoint_and_resumes_exactly(tool, tiny, tmp_path,
         if log.run.step == 1:
             raise Interrupted(2)
 
+    def with_another_recipe(*arguments, contenders=overlap.contenders):
+        begun, control = contenders(*arguments)
+        return [replace(begun, settings=replace(begun.settings, weight_decay=0.5)), control]
+
     with monkeypatch.context() as patch:
         patch.setattr(Log, "stop_if_asked", stop_at_step_one)
         assert tool(*flags, broken).status == 130
     tool(*flags, broken, "--seed=1").refused("another --seed")
-    assert "Resuming at step 1" in tool(*flags, broken).ok().out
+    with monkeypatch.context() as patch:  # a later release may have another recipe
+        patch.setattr(overlap, "contenders", with_another_recipe)
+        assert "Resuming at step 1" in tool(*flags, broken).ok().out
     for name in ("deep", "deep-control"):
         assert outcome(broken / name) == outcome(whole / name)
 

@@ -16,7 +16,7 @@ from capsnet_support.runs import Run
 from capsnet_support.settings import Settings
 from capsnet_support.sizes import MEMORY_LIMIT_GB, check_memory
 from capsnet_support.tf1 import tf
-from capsnet_tools.experiments.control import control_parts
+from capsnet_tools.experiments.control import control_parts, control_settings
 
 EPOCHS = 10  # validations in a run, whatever its length
 TIMED_STEPS = 3
@@ -37,8 +37,8 @@ class Contender:
         return f"{self.preset}, {self.kind}"
 
     def control(self, folder: Path) -> "Contender":
-        parts = control_parts(self.parts, self.settings)
-        return replace(self, kind="control", folder=folder, parts=parts)
+        settings, parts = control_settings(self.settings), control_parts(self.parts, self.settings)
+        return replace(self, kind="control", folder=folder, settings=settings, parts=parts)
 
     def in_bfloat16(self) -> "Contender":
         """Only the deep stem has 16 bits."""
@@ -51,6 +51,12 @@ class Contender:
         epoch_steps = math.ceil(steps / epochs)
         settings = replace(self.settings, epochs=epochs, epoch_steps=epoch_steps, decay=decay)
         return replace(self, settings=settings)
+
+    def as_begun(self) -> "Contender":
+        """A network that another release began keeps its settings."""
+        if not holds_run(self.folder):
+            return self
+        return replace(self, settings=read_run(self.folder).settings)
 
     def steps_left(self) -> int:
         done = read_run(self.folder).step if holds_run(self.folder) else 0

@@ -12,6 +12,22 @@ from capsnet_support.parts import Parts
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 
+ADAM_SLOWING = 4
+
+
+def control_settings(settings: Settings) -> Settings:
+    """At the deep preset's rate, Adam switches most of the head's ReLUs off for good.
+
+    Muon's rate, for the stem's kernels, stays as it is.
+    """
+    if settings.stem != "deep":
+        return settings
+    return replace(
+        settings,
+        learning_rate=settings.learning_rate / ADAM_SLOWING,
+        muon_factor=settings.muon_factor * ADAM_SLOWING,
+    )
+
 
 def unsquashed_maps(
     X: tf.Tensor, settings: Settings, fast: bool, is_training: tf.Tensor
