@@ -21,6 +21,8 @@ EXPERIMENTS = {"overlap": overlap, "affine": affine, "routing": routing}
 PLAN_FILE = "plan.json"
 SCORING_COST = 1 / 3  # of an image, against a training step's
 LONGEST_MINUTES = 1e6
+# The first steps are slow, so a long run's length must not rest on them alone.
+TIMING_SHARE, LONGEST_TIMING_SECONDS = 0.02, 15.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -102,7 +104,9 @@ def run(options: argparse.Namespace) -> None:
     step_seconds = {}
     for preset in presets:
         first = next(each for each in networks if each.preset == preset)
-        step_seconds[preset] = first.seconds_per_step(data)
+        is_planned = preset in steps or options.steps
+        timing = 0.0 if is_planned else min(TIMING_SHARE * 60 * minutes, LONGEST_TIMING_SECONDS)
+        step_seconds[preset] = first.seconds_per_step(data, timing)
         steps.setdefault(preset, options.steps or math.ceil(60 * minutes / step_seconds[preset]))
     networks = [each.lasting(steps[each.preset]).as_begun() for each in networks]
     plan = {"request": request, "steps": steps}

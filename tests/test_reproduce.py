@@ -86,6 +86,14 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
     assert json.loads((tmp_path / "plan.json").read_text())["steps"] == {"deep": 2}
 
 
+def test_slow_first_steps_do_not_set_a_long_runs_length(tiny, tmp_path, monkeypatch):
+    data = affine.arrange(capsnet.load_data(tiny))
+    contender = affine.contenders(["deep"], data, 42, tmp_path)[0]
+    seconds = iter([2.0] * 3 + [0.5] * 100)
+    monkeypatch.setattr("timeit.timeit", lambda *_, **__: next(seconds))
+    assert contender.seconds_per_step(data, timing_seconds=10) == 0.5
+
+
 def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_path, monkeypatch):
     trained = {}
 

@@ -66,7 +66,8 @@ class Contender:
         """Whether its last validation, too, is done."""
         return holds_run(self.folder) and len(read_run(self.folder).history) == self.settings.epochs
 
-    def seconds_per_step(self, data: Dataset) -> float:
+    def seconds_per_step(self, data: Dataset, timing_seconds: float = 0.0) -> float:
+        """The median of a few steps, and of more until they have taken `timing_seconds`."""
         classes = len(data.class_names)
         check_memory(self.settings, data.image_shape, classes, True, MEMORY_LIMIT_GB)
         run = Run(self.settings, data.image_shape, data.class_names)
@@ -81,7 +82,10 @@ class Contender:
             with session.graph.as_default():
                 session.run(tf.global_variables_initializer())
             step()  # the first also prepares the graph
-            return statistics.median(timeit.repeat(step, number=1, repeat=TIMED_STEPS))
+            times: list[float] = []
+            while len(times) < TIMED_STEPS or sum(times) < timing_seconds:
+                times.append(timeit.timeit(step, number=1))
+            return statistics.median(times)
 
     def train(self, data: Dataset) -> None:
         arrays: dict[str, ArrayLike] = {
