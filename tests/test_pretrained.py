@@ -11,6 +11,7 @@ from helpers import DIGITS, ROOT, run_file, saved_arrays
 import capsnet
 
 PRETRAINED, DEEP = ROOT / "checkpoints" / "pretrained", ROOT / "checkpoints" / "pretrained-deep"
+OVERLAP = ROOT / "checkpoints" / "pretrained-overlap"
 
 
 @pytest.mark.parametrize("folder", [PRETRAINED, DEEP])
@@ -49,3 +50,24 @@ def test_train_starts_from_it_and_never_overwrites_it(cli, tmp_path):
     started = saved_arrays(new, "latest")
     for name, shipped in saved_arrays(PRETRAINED, "best").items():
         np.testing.assert_array_equal(started[name], shipped)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_the_overlap_network_finds_both_digits_of_a_pair(fast, digits):
+    first, second = np.arange(0, 1000, 100), np.roll(np.arange(1, 1000, 100), 3)
+    images = np.zeros((10, 36, 36, 1))
+    images[:, 1:29, 2:30, 0] += digits["x_test"][first] / 255
+    images[:, 7:35, 6:34, 0] += digits["x_test"][second] / 255
+    images, labels = images.clip(max=1), digits["y_test"][np.c_[first, second]]
+    with capsnet.restore(OVERLAP, fast=fast) as network:
+        lengths, settings = network.predict(images).lengths, network.run.settings
+    expected = reference.forward(saved_arrays(OVERLAP, "best"), images, labels[:, 0], settings)
+    np.testing.assert_allclose(lengths, expected["y_proba"], atol=1e-5)
+    np.testing.assert_array_equal(np.sort(lengths.argsort(axis=1)[:, -2:]), np.sort(labels))
+
+
+def test_the_overlap_network_is_the_documented_run_in_under_20_megabytes():
+    run, _ = capsnet.find_checkpoint(OVERLAP)
+    history = np.genfromtxt(ROOT / "docs/histories/overlap-deep.csv", delimiter=",", names=True)
+    assert run.best_loss == pytest.approx(history["val_loss"].min())
+    assert sum(path.stat().st_size for path in OVERLAP.iterdir()) < 20e6
