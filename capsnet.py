@@ -287,8 +287,9 @@ def training_step(
     optimizer = optimizer or tf.train.AdamOptimizer(learning_rate)
     if settings.stem == "deep" or tf.get_collection(tf.GraphKeys.UPDATE_OPS):
         return adam_and_muon(optimizer, loss, learning_rate, settings)
-    # GATE_GRAPH: no variable changes until every gradient is known.
-    return optimizer.minimize(loss, gate_gradients=optimizer.GATE_GRAPH, name="training_op")
+    gradients = optimizer.compute_gradients(loss, gate_gradients=optimizer.GATE_GRAPH)
+    with tf.control_dependencies([loss]):  # no variable changes until it and all gradients exist
+        return optimizer.apply_gradients(gradients, name="training_op")
 
 
 def build_graph(

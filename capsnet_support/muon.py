@@ -44,9 +44,11 @@ def adam_and_muon(
     gradients = adam.compute_gradients(loss, gate_gradients=adam.GATE_GRAPH)
     kernels = tf.get_collection(MUON_KERNELS) if settings.muon_factor else []
     by_muon = {kernel.op.name for kernel in kernels}
-    steps = [adam.apply_gradients([pair for pair in gradients if pair[1].op.name not in by_muon])]
-    for gradient, kernel in gradients:
-        if kernel.op.name in by_muon:
-            muon_rate = settings.muon_factor * rate
-            steps.append(muon_step(kernel, gradient, muon_rate, settings.weight_decay))
+    by_adam = [pair for pair in gradients if pair[1].op.name not in by_muon]
+    with tf.control_dependencies([loss]):  # or a loss could read a variable after its update
+        steps = [adam.apply_gradients(by_adam)]
+        for gradient, kernel in gradients:
+            if kernel.op.name in by_muon:
+                muon_rate = settings.muon_factor * rate
+                steps.append(muon_step(kernel, gradient, muon_rate, settings.weight_decay))
     return tf.group(steps, tf.get_collection(tf.GraphKeys.UPDATE_OPS), name="training_op")

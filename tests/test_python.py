@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -258,3 +259,16 @@ def test_the_docs_page_runs(tmp_path, monkeypatch):
     assert names["accuracy"].keys() == {"stock", "sharpened"}
     assert min(names["accuracy"].values()) > 0.9
     assert saved_arrays(tmp_path / "checkpoints" / "sharpened", "best")["sharpness"] != 1
+
+
+@pytest.mark.parametrize("stem", ["article", "deep"])
+def test_a_step_reports_the_loss_from_before_its_update(stem):
+    with tf.Graph().as_default(), tf.Session() as session:
+        offset = capsnet.variable("offset", [], tf.ones_initializer())
+        pause = tf.py_func(lambda: time.sleep(0.2), [], [])
+        with tf.control_dependencies([pause]):  # the gradient does not wait for the square
+            loss = tf.square(offset)
+        step = capsnet.training_step(loss, 0.5, capsnet.Settings(stem=stem))
+        session.run(tf.global_variables_initializer())
+        assert session.run([step, loss])[1] == 1
+        assert session.run(offset) == pytest.approx(0.5, abs=1e-4)
