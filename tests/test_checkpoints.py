@@ -167,7 +167,7 @@ def test_the_listings_own_checkpoint_evaluates_and_trains_on(cli, listing_prefix
 
 def test_format_1_opens_whole(cli, listing_prefix, digits, tmp_path):
     """format_1_run.json is frozen: every later release must read it."""
-    shutil.copy(SCRIPT.parent / "tests" / "format_1_run.json", tmp_path / "run.json")
+    shutil.copy(SCRIPT.parent / "tests" / "released" / "format_1_run.json", tmp_path / "run.json")
     for path in listing_prefix.parent.glob("my_capsule_network.*"):
         shutil.copy(path, tmp_path / f"best-1100{path.suffix}")
     written = run_file(tmp_path)
