@@ -1,1 +1,1 @@
-"""What capsnet.py imports: data, checkpoints and the console. It needs tensorflow and numpy."""
+"""What capsnet.py imports. It needs tensorflow and numpy alone, until a picture is read."""

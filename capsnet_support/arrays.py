@@ -1,97 +1,13 @@
-"""Check arrays of images and labels, and bring them to one form."""
+"""The array types that every module uses, and seeded random numbers."""
 
-import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from capsnet_support.basics import Array, CapsNetError, ImageShape
-from capsnet_support.sizes import MIN_IMAGE_SIDE
-
-CHUNK_VALUES = 2**18  # converted at a time, so that no second copy of the data is made
-
-
-def as_image_shape(shape: tuple[int, ...], name: str) -> ImageShape:
-    if len(shape) not in (3, 4) or 0 in shape or (len(shape) == 4 and shape[1] <= 4 < shape[3]):
-        raise CapsNetError(
-            f"{name} has shape {shape}; it needs one or more images, "
-            "as (images, height, width), (images, height, width, channels) or flat squares"
-        )
-    if min(shape[1:3]) < MIN_IMAGE_SIDE:
-        raise CapsNetError(
-            f"{shape[1]}×{shape[2]} images are too small for the two convolutions, "
-            f"which need at least {MIN_IMAGE_SIDE}×{MIN_IMAGE_SIDE}"
-        )
-    return shape[1], shape[2], shape[3] if len(shape) == 4 else 1
+Array = NDArray[Any]
+ImageShape = tuple[int, int, int]  # height, width, channels
 
 
-def flat_image_shape(values: int) -> ImageShape | None:
-    """The square image, grey or colour, that has this many values."""
-    for channels in (1, 3):
-        side = math.isqrt(values // channels)
-        if side * side * channels == values and side >= MIN_IMAGE_SIDE:
-            return side, side, channels
-    return None
-
-
-def unflatten(rows: Array, shape: ImageShape) -> Array:
-    """[images, values] to images. Colours may lie pixel by pixel or plane by plane."""
-    height, width, channels = shape
-    by_pixel = rows.reshape(-1, *shape)
-    by_plane = rows.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
-
-    def roughness(images: Array) -> float:  # the wrong reading scrambles neighbours
-        sample = images[:: len(images) // 50 + 1].astype(np.float32)
-        return float(abs(np.diff(sample, axis=1)).mean() + abs(np.diff(sample, axis=2)).mean())
-
-    return by_plane if channels > 1 and roughness(by_plane) < roughness(by_pixel) else by_pixel
-
-
-def check_range(low: float, high: float, name: str) -> None:
-    if not math.isfinite(low + high):
-        raise CapsNetError(f"{name} has NaN or infinite pixels")
-    if low < -0.001 or high > 255.001 or 1.001 < high < 2:  # 1.2 is neither white nor nearly black
-        raise CapsNetError(f"{name} runs from {low:g} to {high:g}; use 0 to 1 or 0 to 255")
-
-
-def as_pixels(images: Array, name: str, flat_shape: ImageShape | None = None) -> Array:
-    """Bring images in 0 to 1 or 0 to 255 to the form of `Split.pixels`.
-
-    Flat rows are taken to be of `flat_shape` if they fit it, and otherwise square.
-    """
-    if images.dtype.kind not in "buif":
-        raise CapsNetError(f"{name} must hold numbers, not {images.dtype}")
-    if images.ndim == 2 and len(images):
-        fits = flat_shape and math.prod(flat_shape) == images.shape[1]
-        if shape := flat_shape if fits else flat_image_shape(images.shape[1]):
-            images = unflatten(images, shape)
-    images = images.reshape(-1, *as_image_shape(images.shape, name))
-    high = float(images.max())
-    check_range(float(images.min()), high, name)
-    if images.dtype == np.uint8 and high > 1:
-        return images
-    scale = 255 if high < 2 else 1
-    whole = np.empty(images.shape, np.uint8)
-    step = CHUNK_VALUES // images[0].size + 1
-    for start in range(0, len(images), step):
-        pixels = images[start : start + step].astype(np.float32) * scale
-        whole[start : start + step] = rounded = np.rint(pixels)
-        if abs(pixels - rounded).max() >= 0.07:  # floats that were bytes are nearer, even float16
-            return np.multiply(images, scale, dtype=np.float32, casting="unsafe")
-    return whole
-
-
-def as_labels(labels: Array, name: str) -> Array:
-    if labels.dtype.kind not in "buif":
-        raise CapsNetError(f"{name} must hold class numbers, not {labels.dtype}")
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
-        labels = labels.argmax(axis=1)
-    if labels.ndim != 1:
-        raise CapsNetError(f"{name}, of shape {labels.shape}, is not a list, a column or one-hot")
-    values = labels.astype(np.float64)
-    is_class = (values >= 0) & (values < 2**31) & (values == np.rint(values))
-    if not is_class.all():
-        bad = values[~is_class][0]
-        raise CapsNetError(f"label {bad:g} in {name} is out of range; use whole numbers from 0")
-    return labels.astype(np.int64)
+def random_state(*key: object) -> np.random.RandomState:
+    return np.random.RandomState(list(repr(key).encode()))  # its stream is the same in every numpy

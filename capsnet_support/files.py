@@ -9,13 +9,22 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsnet_support.basics import CapsNetError
+from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def write_together(contents: dict[Path, bytes]) -> None:
+    """Replace no file until all the new ones are on the disk."""
+    with contextlib.ExitStack() as stack:
+        for path, content in contents.items():
+            partial = stack.enter_context(replacing(path))
+            partial.write_bytes(content)
+            flush_to_disk(partial)
 
 
 @contextlib.contextmanager
@@ -28,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":  # Windows cannot open a folder
+    with contextlib.suppress(OSError):  # Windows, SMB and WSL cannot flush a folder
         flush_to_disk(path.parent)
 
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
-from capsnet_support.basics import CapsNetError
+from capsnet_support.errors import CapsNetError
 
 STAND_IN = ContextVar("stand_in", default=("", ""))
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from capsnet_support.basics import CapsNetError
+from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import flag
-
-DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
 
 
 def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: Any = None) -> Any:
@@ -36,9 +34,9 @@ class Settings:
     warp: float = setting(0.0, "rotate, scale and shear them; 1 is ±12° and ±12%%", within=(0, 4))
     elastic: float = setting(0.0, "bend them smoothly, by about this many pixels", within=(0, 10))
     flip: bool = setting(False, "mirror half of them left to right")
-    erase: float = setting(0.0, "share of them that lose a random rectangle", within=(0, 1))
-    fill: str = setting("black", "what those leave bare gets", one_of=("black", "border"))
-    plain_finish: float = setting(0.0, "last share of the run, undistorted", within=(0, 1))
+    erase: float = setting(0.0, "fraction of them that lose a random rectangle", within=(0, 1))
+    fill: str = setting("black", "for the pixels that these uncover", one_of=("black", "border"))
+    plain_finish: float = setting(0.0, "last fraction of the run, not augmented", within=(0, 1))
     balance: bool = setting(False, "draw every class equally often")
     stem: str = setting("article", "the layers before the capsules", one_of=("article", "deep"))
     muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
@@ -46,7 +44,7 @@ class Settings:
         0.02, "of the deep stem's kernels that Muon trains", within=(0, 1)
     )
     bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
-    suit_data: bool = setting(False, "choose the deep preset's length and distortions by the data")
+    suit_data: bool = setting(False, "choose the epochs and the augmentation from the data")
     stem_side: int = setting(33, "the deep stem halves a longer side", within=(33, math.inf))
     epoch_steps: int = setting(0, "steps between validations; 0 for a pass over the training set")
 
@@ -55,10 +53,38 @@ class Settings:
             value = getattr(self, spec.name)
             if isinstance(value, np.generic):  # as from a sweep; run.json needs plain numbers
                 value = value.item()
-                object.__setattr__(self, spec.name, value)
             check_setting(spec, value)
+            kind: Any = spec.type
+            object.__setattr__(self, spec.name, kind(value))  # 5.0 images are 5
         if self.bfloat16 and self.stem != "deep":
             raise CapsNetError("--bfloat16 acts on the deep stem; add --stem deep")
+
+    @property
+    def conv2_activation(self) -> str:
+        return "relu" if self.conv2_relu else "linear"
+
+    @property
+    def augments(self) -> bool:
+        return bool(self.shift or self.warp or self.elastic or self.flip or self.erase)
+
+    def alpha(self, pixels: int) -> float:
+        """The weight of the mean squared pixel error. The paper weighs the sum instead."""
+        return self.reconstruction_weight * (pixels if self.reconstruction_error == "sum" else 1)
+
+    def is_fast(self, asked: bool | None) -> bool:
+        """Unless the user says otherwise, only the article's layers get the article's tiles."""
+        return self.stem != "article" if asked is None else asked
+
+    def steps_per_epoch(self, images: int) -> int:
+        return self.epoch_steps or math.ceil(images / self.batch_size)
+
+    def rate_at(self, step: int, steps_per_epoch: int) -> float:
+        if self.schedule == "exponential":
+            return float(self.learning_rate * self.decay ** (step / steps_per_epoch))
+        if self.schedule == "linear":  # up for the first twentieth, then down to zero
+            done = (step + 0.5) / (self.epochs * steps_per_epoch)
+            return self.learning_rate * min(done / 0.05, (1 - done) / 0.95)
+        return self.learning_rate
 
 
 def check_setting(spec: Any, value: Any) -> None:
@@ -76,20 +102,19 @@ def check_setting(spec: Any, value: Any) -> None:
         raise CapsNetError(f"{name} must be a whole number, not {value}")
 
 
-ARTICLE = Settings()
-MENDED = replace(ARTICLE, decoder_activation="sigmoid", reconstruction_error="sum", w_stddev=0.1)
+CORRECTED = Settings(decoder_activation="sigmoid", reconstruction_error="sum", w_stddev=0.1)
 PRESETS = {
-    "article": ARTICLE,
+    "article": Settings(),
     "paper": replace(
-        MENDED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
+        CORRECTED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
         epochs=20, batch_size=128, decay=0.85,
     ),
     "tuned": replace(
-        MENDED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
+        CORRECTED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
     ),
-    # With suit_data, these are the values for MNIST, and suiting.py has those for other data.
+    # With suit_data, these are the values for MNIST, and auto_settings.py has those for other data.
     "deep": replace(
-        MENDED, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
+        CORRECTED, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
         schedule="linear", shift=2, warp=1.0, elastic=0.7, erase=0.25, fill="border",
         plain_finish=0.15,
         reconstruction_error="mean", reconstruction_weight=0.392,  # 0.0005 × 784, at any size
@@ -110,15 +135,10 @@ def as_settings(given: Settings | str | None, base: Settings, changes: dict[str,
     return replace(given or base, **changes)
 
 
-def is_fast(fast: bool | None, settings: Settings) -> bool:
-    """Unless the user says otherwise, the article's layers get its graph and the stem the fast."""
-    return settings.stem == "deep" if fast is None else fast
+def as_flags(values: dict[str, Any]) -> str:
+    def as_flag(name: str, value: Any) -> str:
+        if isinstance(value, bool):
+            return flag(name if value else f"no_{name}")
+        return f"{flag(name)} {value:g}"
 
-
-def learning_rate_at(settings: Settings, step: int, steps_per_epoch: int) -> float:
-    if settings.schedule == "exponential":
-        return float(settings.learning_rate * settings.decay ** (step / steps_per_epoch))
-    if settings.schedule == "linear":  # up for the first twentieth, then down to zero
-        done = (step + 0.5) / (settings.epochs * steps_per_epoch)
-        return settings.learning_rate * min(done / 0.05, (1 - done) / 0.95)
-    return settings.learning_rate
+    return " ".join(as_flag(name, value) for name, value in values.items())

@@ -3,8 +3,17 @@
 import sys
 from collections.abc import Sequence
 
-from capsnet_support.console import Parser, run_command
-from capsnet_tools import benchmark, check, export, predict, prepare, recover, report, reproduce
+from capsnet_support.cli import Parser, run_command
+from capsnet_tools.commands import (
+    benchmark,
+    check,
+    export,
+    predict,
+    prepare,
+    recover,
+    report,
+    reproduce,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=module.run)
         module.add_arguments(command)
-    return run_command(parser, arguments)
+    return run_command(parser, lambda options: options.action(options), arguments)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from capsnet_support.basics import Array
+from capsnet_support.arrays import Array
 
 STYLE = {"text.parse_math": False, "font.size": 9}  # a $ in a class's name is a dollar
 

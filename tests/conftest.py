@@ -7,6 +7,7 @@ from helpers import AWKWARD_NAMES, DIGITS, TINY_FLAGS, Result
 from hypothesis import settings
 
 import capsnet
+from capsnet_support.data.download import DOWNLOADS
 from capsnet_tools.__main__ import main as tools_main
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests are of the CPU; `check` is for a GPU
@@ -27,8 +28,8 @@ def no_real_downloads(monkeypatch, tmp_path):
     """Point the named data sets at a folder that does not exist, and join no real cluster."""
     monkeypatch.delenv("TF_CONFIG", raising=False)
     monkeypatch.setenv("CAPSNET_CACHE", str(tmp_path / "cache"))
-    for name, (_, *sums) in capsnet.DOWNLOADS.items():
-        monkeypatch.setitem(capsnet.DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))
+    for name, (_, *sums) in DOWNLOADS.items():
+        monkeypatch.setitem(DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))
 
 
 @pytest.fixture
@@ -86,7 +87,13 @@ def named_run(tiny_arrays, tmp_path_factory):
         for key, value in tiny_arrays.items()
     }
     np.savez(folder / "data.npz", **colour, class_names=AWKWARD_NAMES)
-    flags = [f"--data={folder / 'data.npz'}", "--epochs=1", "--routing-rounds=3", "--w-stddev=1"]
+    flags = [
+        f"--data={folder / 'data.npz'}",
+        "--preset=article",
+        "--epochs=1",
+        "--routing-rounds=3",
+        "--w-stddev=1",
+    ]
     assert capsnet.main(["train", f"--checkpoint={folder}", *flags]) == 0
     return folder
 

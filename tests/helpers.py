@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import json
 import os
+import resource
 import signal
 import struct
 import subprocess
@@ -15,14 +16,16 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from capsnet import IDX_FILES, tf
+from capsnet import tf
+from capsnet_support.data.formats import IDX_FILES
+from capsnet_support.pictures.decode import read_pages
 
 ROOT = Path(__file__).parent.parent
 SCRIPT = ROOT / "capsnet.py"
 DIGITS = ROOT / "data" / "mnist_5k.npz"
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
 AWKWARD_NAMES = ["<b>$x^$ & co", "=1+1", "thé, vert"]
-TINY_FLAGS = ["--epochs=2", "--batch-size=7"]
+TINY_FLAGS = ["--preset=article", "--epochs=2", "--batch-size=7"]
 
 
 @dataclass
@@ -52,11 +55,6 @@ class Result:
         assert len(self.err.splitlines()) == 1, self.err
         for word in words:
             assert word in self.err, self.err
-
-
-def other_than_warnings(err):
-    """A tiny run is too short to learn, and says so."""
-    return [line for line in err.splitlines() if "is not learning" not in line]
 
 
 def some_digits(digits, each, side=28, labels=range(10), colour=False, part="train"):
@@ -172,3 +170,19 @@ def assert_same_up_to_rounding(folder, expected_folder):
     for row, expected_row in zip(*histories, strict=True):
         for key in expected_row.keys() - {"seconds"}:
             np.testing.assert_allclose(row[key], expected_row[key], rtol=1e-4, err_msg=key)
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """A write past the limit fails, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def read_picture(path):
+    (picture,) = read_pages(path)
+    return picture.image

@@ -1,5 +1,6 @@
 """fit, restore and the parts that a user can replace."""
 
+import csv
 import io
 import os
 import re
@@ -7,6 +8,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +92,7 @@ def test_every_form_of_arrays_is_the_same_data(tiny, tiny_arrays):
     ],
 )
 def test_bad_arguments_are_named(arguments, words, tiny, tmp_path):
-    given = {"data": tiny, "primary_capsules": pixel_capsules} | arguments
+    given = {"data": tiny, "settings": "article", "primary_capsules": pixel_capsules} | arguments
     with pytest.raises(CapsNetError, match=words):
         capsnet.fit(checkpoint=tmp_path, **given)
 
@@ -184,7 +186,10 @@ def test_restore_builds_adam_only_when_asked(tiny_run):
     with capsnet.restore(tiny_run) as network:
         graph = network.session.graph
         assert not any("Adam" in op.name for op in graph.get_operations())
-        assert graph.get_operation_by_name("training_op") is network.tensors["training_op"]
+        t, before = network.tensors, network.fetch("W")
+        feed = {t["X"]: np.ones((2, 18, 18, 1)), t["y"]: [0, 1], t["learning_rate"]: 0.5}
+        network.session.run(t["training_op"], feed)
+        assert 0 < abs(network.fetch("W") - before).max() <= 0.5
 
 
 def test_threads_restore_without_touching_the_process(tiny_run, tiny_arrays, monkeypatch):
@@ -229,7 +234,7 @@ def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
     settings = capsnet.Settings(
         epochs=1, batch_size=18, learning_rate=0, shift=3, w_stddev=30, reconstruction_weight=100
     )
-    settings = capsnet.replace(settings, decoder_activation="sigmoid")
+    settings = replace(settings, decoder_activation="sigmoid")
     (row,) = capsnet.fit(tiny, settings, checkpoint=tmp_path).history
     weights, data = saved_arrays(tmp_path, "best"), capsnet.load_data(tiny)
 
@@ -256,7 +261,7 @@ def test_the_docs_page_runs(tmp_path, monkeypatch):
     Path("data").symlink_to(ROOT / "data")
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["accuracy"].keys() == {"stock", "sharpened"}
+    assert names["accuracy"].keys() == {"default", "sharpened"}
     assert min(names["accuracy"].values()) > 0.9
     assert saved_arrays(tmp_path / "checkpoints" / "sharpened", "best")["sharpness"] != 1
 
@@ -272,3 +277,59 @@ def test_a_step_reports_the_loss_from_before_its_update(stem):
         session.run(tf.global_variables_initializer())
         assert session.run([step, loss])[1] == 1
         assert session.run(offset) == pytest.approx(0.5, abs=1e-4)
+
+
+def test_a_part_is_known_by_what_it_computes_and_not_by_its_name(own_run, tiny):
+    def same_name(function, like):
+        function.__name__ = like.__name__
+        return function
+
+    def sharper(caps1_output, W, rounds):
+        return biased_mean(1.01 * caps1_output, W, rounds)
+
+    def detached(caps1_output, W, rounds):
+        return biased_mean(tf.stop_gradient(caps1_output), W, rounds)
+
+    def with_a_little_reconstruction(tensors, settings):
+        return doubled_margin(tensors, settings) + 1e-5 * tensors["reconstruction_loss"]
+
+    for role, changed in [
+        ("routing", same_name(sharper, biased_mean)),
+        ("routing", same_name(detached, biased_mean)),
+        ("loss", same_name(with_a_little_reconstruction, doubled_margin)),
+    ]:
+        with pytest.raises(CapsNetError, match=f"the {role} of the run .* was another function"):
+            capsnet.fit(tiny, checkpoint=own_run, **PARTS | {role: changed})
+    with pytest.raises(CapsNetError, match="does not compute what 'biased_mean' did"):
+        capsnet.restore(own_run, **FORWARD | {"routing": sharper})
+    with capsnet.restore(own_run, **FORWARD | {"routing": lambda *given: biased_mean(*given)}):
+        pass
+
+
+def test_the_default_loss_is_not_fetched_on_invented_labels(own_run, tiny_arrays):
+    with capsnet.restore(own_run, loss=doubled_margin, **FORWARD) as network:
+        with pytest.raises(CapsNetError, match="stock_loss needs labels"):
+            network.fetch("stock_loss", tiny_arrays["x_test"])
+        given = tiny_arrays["x_test"], tiny_arrays["y_test"]
+        default, margin = network.fetch(["stock_loss", "margin_loss"], *given)
+    assert default == pytest.approx(margin, abs=0.0005)
+
+
+def test_a_signal_in_the_last_validation_is_not_lost(tiny, tmp_path):
+    def interrupting(network, split):
+        signal.raise_signal(signal.SIGTERM)
+        return {}
+
+    with pytest.raises(capsnet.Interrupted):
+        capsnet.fit(tiny, TINY, checkpoint=tmp_path, epochs=1, validation=interrupting, **FORWARD)
+    assert len(run_file(tmp_path)["history"]) == 1
+
+
+def test_the_historys_columns_stay_put_when_a_validations_scores_vary(tiny, tmp_path):
+    def varying(network, split):
+        return [{"a": 1}, {"b": 2}, {}][len(network.run.history)]
+
+    capsnet.fit(tiny, TINY, checkpoint=tmp_path, epochs=3, validation=varying, **FORWARD)
+    (path,) = tmp_path.glob("history*.csv")
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    assert [(row["val_a"], row["val_b"]) for row in rows] == [("1", ""), ("", "2"), ("", "")]

@@ -11,7 +11,7 @@ from helpers import ROOT, run_file
 
 import capsnet
 from capsnet import tf
-from capsnet_support.data import Split
+from capsnet_support.data.dataset import Split
 from capsnet_support.settings import PRESETS
 
 FOLDER = ROOT / "tests" / "released"

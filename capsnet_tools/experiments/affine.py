@@ -13,16 +13,16 @@ import numpy as np
 from numpy.random import RandomState
 
 import capsnet
-from capsnet_support.basics import Array, random_state
-from capsnet_support.batches import resample
-from capsnet_support.checkpoints import read_run
-from capsnet_support.data import Dataset, Split
-from capsnet_support.parts import Parts
-from capsnet_support.saving import save_weights
+from capsnet_support.arrays import Array, random_state
+from capsnet_support.checkpoint.read import read_run
+from capsnet_support.checkpoint.write import save_weights
+from capsnet_support.data.augment import resample
+from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.model.parts import Parts
 from capsnet_support.settings import Settings
 from capsnet_tools.experiments.canvas import canvas_settings, framed, on_canvas
 from capsnet_tools.experiments.contenders import Contender
-from capsnet_tools.experiments.findings import Findings, Row, percent, sampling_error
+from capsnet_tools.experiments.results import Results, Row, percent, sampling_error
 
 DEFAULT_PRESETS, DEFAULT_MINUTES = ["deep", "paper"], 30.0
 MARGIN = 6  # 28×28 becomes 40×40
@@ -123,8 +123,8 @@ def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> li
         validation = functools.partial(keep_each_epoch, folder=contender.folder)
         return replace(contender, parts=replace(contender.parts, validation=validation))
 
-    control = first.control(folder / f"{first.preset}-control")
-    return [with_each_epoch(first), with_each_epoch(control), *others]
+    baseline = first.baseline(folder / f"{first.preset}-control")
+    return [with_each_epoch(first), with_each_epoch(baseline), *others]
 
 
 def epochs_at_equal_accuracy(accuracies: list[Array]) -> list[int]:
@@ -134,7 +134,7 @@ def epochs_at_equal_accuracy(accuracies: list[Array]) -> list[int]:
 
 
 def are_right(network: capsnet.Network, split: Split) -> Array:
-    _, lengths = network.score_with_lengths(split)
+    _, lengths = network.score(split)
     return np.asarray(lengths.argmax(axis=1) == split.labels)
 
 
@@ -157,7 +157,7 @@ def by_band(outcomes: Mapping[str, Array], values: Array, edges: tuple[float, ..
     ]
 
 
-def findings(networks: list[Contender], data: Dataset) -> Findings:
+def results(networks: list[Contender], data: Dataset) -> Results:
     from capsnet_tools import figures
 
     plain, (warped, transforms) = moved(data.test), transformed(data.test)
@@ -168,7 +168,7 @@ def findings(networks: list[Contender], data: Dataset) -> Findings:
             row = scores(are_right(network, plain), outcomes[contender.label])
         final.append({"Network": contender.label} | row | contender.effort())
 
-    compared = networks[:2]  # the first preset and its control
+    compared = networks[:2]  # the first preset and its baseline
     histories = [read_run(contender.folder).history for contender in compared]
     accuracies = [np.array([row["val_accuracy"] for row in history]) for history in histories]
     for contender, epoch in zip(compared, epochs_at_equal_accuracy(accuracies), strict=True):
@@ -191,4 +191,4 @@ def findings(networks: list[Contender], data: Dataset) -> Findings:
         "by-angle": figures.lines(by_angle, "degrees turned", "accuracy, %"),
         "by-scale": figures.lines(by_scale, "scale", "accuracy, %"),
     }
-    return Findings(tables, drawn)
+    return Results(tables, drawn)

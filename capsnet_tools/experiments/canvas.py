@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from capsnet_support.basics import CapsNetError
-from capsnet_support.batches import border_colour
-from capsnet_support.data import Dataset, Split
+from capsnet_support.data.augment import border_colour
+from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.errors import CapsNetError
 from capsnet_support.settings import PRESETS, Settings
 
 DARK = 0.1
@@ -22,7 +22,7 @@ def on_canvas(data: Dataset, margin: int) -> Dataset:
     sample = data.train[:: len(data.train) // 200 + 1]
     if border_colour(sample.images).mean() > DARK:
         raise CapsNetError(
-            f"this experiment needs images on a black ground, and {data.source} has another"
+            f"this experiment needs images on a black background, and {data.source} has another"
         )
     return replace(
         data,
@@ -33,7 +33,7 @@ def on_canvas(data: Dataset, margin: int) -> Dataset:
 
 
 def canvas_settings(preset: str, data: Dataset, seed: int) -> Settings:
-    """A preset with none of its distortions, and with a stem that keeps the canvas's size."""
+    """A preset with none of its augmentation, and with a stem that keeps the canvas's size."""
     return replace(
         PRESETS[preset],
         seed=seed,

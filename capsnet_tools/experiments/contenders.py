@@ -9,14 +9,13 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 import capsnet
-from capsnet_support.checkpoints import holds_run, read_run
-from capsnet_support.data import Dataset
-from capsnet_support.parts import STOCK, Parts, as_feed
-from capsnet_support.runs import Run
+from capsnet_support.checkpoint.read import holds_run, read_run
+from capsnet_support.data.dataset import Dataset
+from capsnet_support.model.memory import MEMORY_LIMIT_GB, check_memory
+from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
 from capsnet_support.settings import Settings
-from capsnet_support.sizes import MEMORY_LIMIT_GB, check_memory
 from capsnet_support.tf1 import tf
-from capsnet_tools.experiments.control import control_parts, control_settings
+from capsnet_tools.experiments.baseline import baseline_parts, baseline_settings
 
 EPOCHS = 10  # validations in a run, whatever its length
 TIMED_STEPS = 3
@@ -30,15 +29,18 @@ class Contender:
     kind: str
     folder: Path
     settings: Settings
-    parts: Parts = STOCK
+    parts: Parts = DEFAULT_PARTS
 
     @property
     def label(self) -> str:
         return f"{self.preset}, {self.kind}"
 
-    def control(self, folder: Path) -> "Contender":
-        settings, parts = control_settings(self.settings), control_parts(self.parts, self.settings)
-        return replace(self, kind="control", folder=folder, settings=settings, parts=parts)
+    def baseline(self, folder: Path) -> "Contender":
+        settings, parts = (
+            baseline_settings(self.settings),
+            baseline_parts(self.parts, self.settings),
+        )
+        return replace(self, kind="baseline", folder=folder, settings=settings, parts=parts)
 
     def in_bfloat16(self) -> "Contender":
         """Only the deep stem has 16 bits."""
@@ -70,17 +72,17 @@ class Contender:
         """The median of a few steps, and of more until they have taken `timing_seconds`."""
         classes = len(data.class_names)
         check_memory(self.settings, data.image_shape, classes, True, MEMORY_LIMIT_GB)
-        run = Run(self.settings, data.image_shape, data.class_names)
         next_batch = self.parts.batches or capsnet.training_batch
-        with capsnet.Network(run, True, parts=self.parts) as network:
-            session, tensors = network.session, network.tensors
+        with tf.Graph().as_default(), tf.Session() as session:
+            tensors = capsnet.build_graph(
+                self.settings, data.image_shape, classes, fast=True, parts=self.parts
+            )
 
             def step() -> None:
                 batch = next_batch(data.train, self.settings, 0)
-                session.run(tensors["training_op"], as_feed(batch, tensors))
+                session.run(tensors["training_op"], training_feed(batch, tensors))
 
-            with session.graph.as_default():
-                session.run(tf.global_variables_initializer())
+            session.run(tf.global_variables_initializer())
             step()  # the first also prepares the graph
             times: list[float] = []
             while len(times) < TIMED_STEPS or sum(times) < timing_seconds:

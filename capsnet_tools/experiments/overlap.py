@@ -12,15 +12,16 @@ import numpy as np
 from numpy.random import RandomState
 
 import capsnet
-from capsnet_support.basics import Array, CapsNetError, random_state
-from capsnet_support.data import Dataset, Split
-from capsnet_support.layers import keep
-from capsnet_support.parts import Parts, as_feed
+from capsnet_support.arrays import Array, random_state
+from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.errors import CapsNetError
+from capsnet_support.model.parts import Parts, training_feed
+from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_tools.experiments.canvas import canvas_settings, on_canvas
 from capsnet_tools.experiments.contenders import Contender
-from capsnet_tools.experiments.findings import Findings, Row, percent, sampling_error
+from capsnet_tools.experiments.results import Results, Row, percent, sampling_error
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +66,7 @@ def fixed_pairs(split: Split) -> Pairs:
 
 
 def pair_values(pairs: Pairs, classes: int, draws: bool) -> dict[str, Any]:
-    """What to feed, by tensor name. The stock losses take `T` and `X_flat` as they are fed."""
+    """What to feed, by tensor name. The default losses take `T` and `X_flat` as they are fed."""
     two_hot = np.eye(classes)[pairs.labels].sum(axis=1)  # B,K
     values = {"X": pairs.images, "y": pairs.labels[:, 0], "T": two_hot}
     if draws:
@@ -83,7 +84,7 @@ def pair_batch(
 
 
 def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
-    """The stock loss, and the error of the same decoder on the second digit."""
+    """The default loss, and the error of the same decoder on the second digit."""
     X2 = keep(tf.placeholder_with_default(tensors["X"], tensors["X"].shape, name="X2"))
     y2 = keep(tf.placeholder_with_default(tensors["y"], [None], name="y2"))
     with tf.variable_scope("", reuse=True), tf.name_scope("second"):
@@ -112,7 +113,7 @@ def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float
     for start in range(0, len(split), size):
         batch = pairs[start : start + size]
         values = pair_values(batch, len(network.run.class_names), draws="X2" in tensors)
-        feed = as_feed(values | {"is_training": False}, tensors)
+        feed = training_feed(values | {"is_training": False}, tensors)
         means, capsules = network.session.run([losses, tensors["caps2_output"]], feed)
         answers = two_longest(np.linalg.norm(capsules[:, 0, :, :, 0].astype(float), axis=-1))
         means["accuracy"] = are_right(answers, batch.labels).mean()
@@ -149,16 +150,16 @@ def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> li
         networks.append(Contender(preset, "capsules", folder / preset, settings, parts))
     first, *others = networks
     undrawn = replace(first, parts=replace(parts, batches=functools.partial(batches, draws=False)))
-    return [first, undrawn.control(folder / f"{first.preset}-control"), *others]
+    return [first, undrawn.baseline(folder / f"{first.preset}-control"), *others]
 
 
 def answer(network: capsnet.Network, pairs: Pairs) -> Array:
-    _, lengths = network.score_with_lengths(Split(255 * pairs.images, pairs.labels[:, 0]))
+    _, lengths = network.score(Split(255 * pairs.images, pairs.labels[:, 0]))
     return two_longest(lengths)
 
 
 def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figure":
-    """Right pairs and wrong ones, drawn by lot, over the two longest capsules' drawings."""
+    """Right pairs and wrong ones, picked at random, over the two longest capsules' drawings."""
     from capsnet_tools import figures
 
     is_right = are_right(answers, pairs.labels)
@@ -167,7 +168,7 @@ def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figu
     pairs, answers, tensors = pairs[shown], answers[shown], network.tensors
     drawings = np.zeros((*pairs.images.shape[:3], 3))
     for labels, colour in zip(answers.T, (RED, GREEN), strict=True):
-        feed = as_feed({"X": pairs.images, "y": labels, "is_training": False}, tensors)
+        feed = training_feed({"X": pairs.images, "y": labels, "is_training": False}, tensors)
         drawn = network.session.run(tensors["decoder_output"], feed).reshape(pairs.images.shape)
         drawings += drawn.mean(axis=-1, keepdims=True) * colour
     names = np.array(figures.drawable_names(network.run.class_names))
@@ -178,7 +179,7 @@ def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figu
     return figures.gallery(np.concatenate([greys, drawings]), captions, columns=len(shown))
 
 
-def findings(networks: list[Contender], data: Dataset) -> Findings:
+def results(networks: list[Contender], data: Dataset) -> Results:
     pairs = fixed_pairs(data.test)
     rows: list[Row] = []
     for contender in networks:
@@ -195,4 +196,4 @@ def findings(networks: list[Contender], data: Dataset) -> Findings:
         rows.append({"Network": contender.label} | scores | contender.effort())
     for name, error in PUBLISHED.items():
         rows.append({"Network": f"The paper, on MNIST: {name}", PAIR_ERROR: error})
-    return Findings({f"{len(data.test):,} test pairs": rows}, {"drawn-apart": figure})
+    return Results({f"{len(data.test):,} test pairs": rows}, {"drawn-apart": figure})

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 import capsnet
-from capsnet_support.basics import Array
-from capsnet_support.data import Dataset
+from capsnet_support.arrays import Array
+from capsnet_support.data.dataset import Dataset
 from capsnet_support.settings import PRESETS
 from capsnet_support.tf1 import tf
 from capsnet_tools.experiments.contenders import Contender
-from capsnet_tools.experiments.findings import Findings, Row, percent, sampling_error
+from capsnet_tools.experiments.results import Results, Row, percent, sampling_error
 
 DEFAULT_PRESETS, DEFAULT_MINUTES = ["paper"], 4.0
 SEEDS = 2
@@ -28,7 +28,7 @@ PUBLISHED = {
     "3 rounds": 0.35,
     "1 round, reconstruction": 0.29,
     "1 round": 0.34,
-    "control": 0.39,  # its own, larger CNN
+    "baseline": 0.39,  # its own, larger CNN
 }
 
 
@@ -46,13 +46,13 @@ def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> li
                 settings = replace(base, routing_rounds=rounds, reconstruction_weight=weight)
                 name = f"{preset}-{rounds}{'-reconstruction' * draws}-{each_seed}"
                 networks.append(Contender(preset, kind, folder / name, settings))
-            networks.append(networks[-1].control(folder / f"{preset}-control-{each_seed}"))
+            networks.append(networks[-1].baseline(folder / f"{preset}-control-{each_seed}"))
     return networks
 
 
 def are_wrong(contender: Contender, data: Dataset) -> Array:
     with contender.open() as network:
-        _, lengths = network.score_with_lengths(data.test)
+        _, lengths = network.score(data.test)
     return np.asarray(lengths.argmax(axis=1) != data.test.labels)
 
 
@@ -78,7 +78,7 @@ def errors_by_seed(seeds: list[Contender], data: Dataset) -> Row:
     return row | {"The paper, on MNIST": PUBLISHED[seeds[0].kind]} | seeds[0].effort()
 
 
-def findings(networks: list[Contender], data: Dataset) -> Findings:
+def results(networks: list[Contender], data: Dataset) -> Results:
     from capsnet_tools import figures
 
     rows = [
@@ -90,4 +90,4 @@ def findings(networks: list[Contender], data: Dataset) -> Findings:
         f"Error, %, on {len(data.test):,} test images": rows,
         "Error, %, of one trained network, by the rounds that it is scored with": by_rounds,
     }
-    return Findings(tables, {"by-rounds": figures.lines(by_rounds, "rounds", "error, %")})
+    return Results(tables, {"by-rounds": figures.lines(by_rounds, "rounds", "error, %")})

@@ -1,0 +1,1 @@
+"""A run's folder: its record, and reading and writing its checkpoints."""

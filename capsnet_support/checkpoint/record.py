@@ -1,0 +1,106 @@
+"""A run's record: run.json, and the history.csv made from it."""
+
+import contextlib
+import csv
+import io
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from capsnet_support.arrays import ImageShape
+from capsnet_support.errors import CapsNetError, DamagedError
+from capsnet_support.files import numbered_names, write_atomically
+from capsnet_support.settings import Settings
+
+FORMAT_VERSION = 3  # each version adds fields, and an earlier run gets their defaults
+RUN_FILE = "run.json"
+SPARE_RUN_FILE = ".run.json.spare"
+History = list[dict[str, float]]
+
+
+@dataclass
+class Run:
+    """What a checkpoint folder's run.json holds. Replacing that file is what commits a save."""
+
+    settings: Settings
+    image_shape: ImageShape
+    class_names: list[str]
+    data: str = "mnist"
+    data_fingerprint: str = ""
+    preparation: str = "mnist"
+    init_from: str | None = None
+    step: int = 0
+    seconds: float = 0.0
+    epoch_loss_sum: float = 0.0  # over the images of the epoch under way, or its epoch_steps
+    best_loss: float | None = None
+    best: str | None = None  # the prefixes of the two checkpoints
+    latest: str | None = None
+    history: History = field(default_factory=list)
+    format_version: int = FORMAT_VERSION
+    parts: dict[str, str] = field(default_factory=dict)  # the names of the user's own, by role
+    suited: list[str] = field(default_factory=list)  # the settings that the data chose
+    ground: str = ""  # the training images' background: "dark", "light" or "mixed"
+    first_label: int | None = None  # the number by which the data calls the first class
+    pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
+    keeps_copies_together: bool = False  # in the validation split, if we made it
+    converted: bool = False  # whether the data was brought to an earlier network's form
+    at_chance: str = ""  # the cause, if the best checkpoint validates at chance
+    # What the user's own parts compute (model/probe.py), and the hashes of the images by split.
+    probes: dict[str, list[list[float]]] = field(default_factory=dict, repr=False)
+    seen: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+def read_record(path: Path) -> Run:
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format_version"] > FORMAT_VERSION:
+            raise CapsNetError(
+                f"{path.parent} has checkpoint format {saved['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}; upgrade capsnet"
+            )
+        height, width, channels = map(int, saved["image_shape"])
+        saved["image_shape"] = height, width, channels
+        saved["settings"] = Settings(**saved["settings"])
+        saved["step"] = int(saved["step"])
+        run = Run(**saved)
+        if not (isinstance(run.best or run.latest, str) and len(run.class_names)):
+            raise ValueError("it names no checkpoint or no classes")
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        cause = "it is missing" if isinstance(error, FileNotFoundError) else repr(error)
+        raise DamagedError(f"the checkpoint's {path} is damaged ({cause})") from error
+    return run
+
+
+def write_record(folder: Path, run: Run, earlier_history: History) -> None:
+    content = json.dumps(asdict(run) | {"format_version": FORMAT_VERSION}, indent=1).encode()
+    write_atomically(folder / RUN_FILE, content)
+    if run.latest:  # shared weights need only the one file
+        write_atomically(folder / SPARE_RUN_FILE, content)
+        if run.history:
+            write_history(folder, run.history, earlier_history)
+
+
+def history_table(history: History) -> bytes:
+    """A user's validation may leave out a score in some epochs, and its cell is then empty."""
+    columns = dict.fromkeys(name for row in history for name in row)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: f"{value:.7g}" for name, value in row.items()} for row in history)
+    return text.getvalue().encode()
+
+
+def write_history(folder: Path, history: History, earlier_history: History) -> None:
+    """Write history.csv, or history-2.csv if that name holds a file of the user's."""
+
+    def is_ours(path: Path) -> bool:
+        content = path.read_bytes() if path.is_file() else b""
+        epochs = content.count(b"\n") - 1
+        tables = (history_table(each[:epochs]) for each in (history, earlier_history))
+        return epochs > 0 and content in tables
+
+    paths = (folder / name for name in numbered_names("history", ".csv"))
+    # On Windows a spreadsheet locks the file that it shows. A later save catches up, from run.json.
+    with contextlib.suppress(PermissionError):
+        path = next(path for path in paths if not path.exists() or is_ours(path))
+        write_atomically(path, history_table(history))

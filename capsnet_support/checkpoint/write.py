@@ -1,0 +1,99 @@
+"""Write a checkpoint, so that a kill at any moment loses nothing and only our own files go."""
+
+import contextlib
+import errno
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from capsnet_support.checkpoint.read import (
+    CHECKPOINT_FILE,
+    OPTIMISER_VARIABLE,
+    checkpoint_files,
+    checkpoint_step,
+    read_run,
+)
+from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, Run, write_record
+from capsnet_support.errors import CapsNetError
+from capsnet_support.files import flush_to_disk, numbered_names, write_atomically
+from capsnet_support.tf1 import tf
+
+# While a save is under way, this lists the checkpoints that it writes or replaces. No other is
+# ever deleted, whatever its name.
+JOURNAL = ".saving"
+
+
+def recorded_run(folder: Path) -> Run | None:
+    return read_run(folder) if (folder / RUN_FILE).exists() else None
+
+
+def remove_unused_files(folder: Path) -> None:
+    """Delete the checkpoints that a save has replaced, and what an interrupted one left."""
+    if (folder / JOURNAL).exists():
+        run = recorded_run(folder)
+        unused = set()
+        with contextlib.suppress(ValueError, TypeError):  # a damaged journal names nothing
+            unused = set(json.loads((folder / JOURNAL).read_bytes()))
+        unused -= {run.best, run.latest} if run else set()
+        for path in folder.iterdir():
+            match = CHECKPOINT_FILE.fullmatch(path.name)
+            if match and match[1] in unused:
+                path.unlink()
+        (folder / JOURNAL).unlink()
+    for name in (RUN_FILE, SPARE_RUN_FILE, JOURNAL, "history*.csv"):
+        for path in folder.glob(f".{name}.*.partial"):
+            path.unlink()
+
+
+def why_unwritten(error: Exception) -> str:
+    """The system's own words. TensorFlow puts them after the file's name."""
+    text = error.message.split("; ")[-1] if isinstance(error, tf.errors.OpError) else str(error)
+    cause = text.splitlines()[0]
+    return "the disk is full" if os.strerror(errno.ENOSPC) in cause else cause
+
+
+def free_prefix(folder: Path, kind: str, step: int) -> str:
+    names = numbered_names(f"{kind}-{step}", "", mark="_")
+    return next(name for name in names if not checkpoint_files(folder / name))
+
+
+def write_checkpoint(
+    session: tf.Session, saver: tf.train.Saver, folder: Path, run: Run, kinds: list[str]
+) -> None:
+    """Save the variables as the run's "best" or "latest" checkpoint, or both.
+
+    Each new checkpoint gets a fresh prefix, and then run.json switches to it in one step.
+    """
+    try:
+        remove_unused_files(folder)
+        earlier = recorded_run(folder) or replace(run, best=None, latest=None)
+        prefixes = {"best": run.best, "latest": run.latest}
+        outdated = [kind for kind in kinds if checkpoint_step(prefixes[kind]) != run.step]
+        prefixes |= {kind: free_prefix(folder, kind, run.step) for kind in outdated}
+        journal = [earlier.best, earlier.latest, *prefixes.values()]
+        write_atomically(folder / JOURNAL, json.dumps(journal).encode())
+        for kind in outdated:
+            prefix = (folder / str(prefixes[kind])).absolute()
+            with session.graph.as_default():
+                saver.save(session, str(prefix), write_meta_graph=False, write_state=False)
+            for path in checkpoint_files(prefix):
+                flush_to_disk(path)
+        run.best, run.latest = prefixes["best"], prefixes["latest"]
+        write_record(folder, run, earlier.history)
+    except (OSError, tf.errors.OpError) as error:
+        raise CapsNetError(
+            f"cannot save in {folder} ({why_unwritten(error)}); earlier saves are intact"
+        ) from error
+    finally:
+        remove_unused_files(folder)
+
+
+def save_weights(session: tf.Session, folder: Path, run: Run) -> None:
+    """Write a checkpoint without the optimiser, and from which train cannot resume."""
+    variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+    weights = [each for each in variables if not OPTIMISER_VARIABLE.fullmatch(each.op.name)]
+    folder.mkdir(exist_ok=True)
+    with session.graph.as_default():
+        saver = tf.train.Saver(weights)
+    write_checkpoint(session, saver, folder, replace(run, best=None, latest=None), ["best"])

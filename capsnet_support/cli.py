@@ -1,0 +1,136 @@
+"""The script's flags, and one-line errors for every command."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from capsnet_support import commands
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import flag, note, printable, say
+from capsnet_support.model.memory import MEMORY_LIMIT_GB
+from capsnet_support.model.network import Network
+from capsnet_support.settings import PRESETS, Settings
+from capsnet_support.tf1 import Tensors, tf
+from capsnet_support.training.options import SAVE_EVERY_SECONDS
+from capsnet_support.training.signals import BROKEN_PIPE
+
+DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def at_least(low: float) -> Callable[[str], float]:
+    """The type of a flag that takes a number of `low`'s type."""
+
+    def number(text: str) -> float:
+        if not type(low)(text) >= low:
+            raise argparse.ArgumentTypeError(f"must be {low:g} or more, not {text}")
+        return type(low)(text)
+
+    return number
+
+
+def script_parser() -> Parser:
+    parser = Parser(prog="capsnet", description="A capsule network for MNIST and your own images.")
+    choices = parser.add_subparsers(dest="command", required=True)
+    training = choices.add_parser("train", help="train, or resume, and keep the best checkpoint")
+    scoring = choices.add_parser("eval", help="score the best checkpoint")
+    shapes = choices.add_parser("shapes", help="list the named tensors and count the parameters")
+    for command in (training, scoring, shapes):
+        add = command.add_argument
+        add("--data", help="mnist, fashion-mnist, an IDX folder or an .npz (the run's, or mnist)")
+        add(
+            "--fast",
+            action=argparse.BooleanOptionalAction,
+            help="route without the article's tiles (on, except with the article's layers)",
+        )
+    for add in (training.add_argument, scoring.add_argument):
+        add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+        add(
+            "--memory-limit",
+            type=at_least(0.0),
+            default=MEMORY_LIMIT_GB,
+            help="in GB (%(default)g)",
+        )
+
+    add = training.add_argument
+    add("--max-steps", type=at_least(0), metavar="N", help="stop, resumably, at step N")
+    add("--devices", type=at_least(1), default=1, metavar="N", help="divide each batch among N (1)")
+    add("--cluster", action="store_true", help="join the workers in TF_CONFIG; this opens a port")
+    add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
+    add(
+        "--save-every",
+        type=at_least(0.0),
+        default=SAVE_EVERY_SECONDS,
+        help="in seconds (%(default)g)",
+    )
+    add = scoring.add_argument
+    add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
+    add("--batch-size", type=int, help="images at a time (the run's)")
+    add("--json", action="store_true", help="print one JSON object")
+
+    for command in (training, shapes):
+        add = command.add_argument_group("settings (the article's in brackets)").add_argument
+        add("--preset", choices=PRESETS, help="a set of the settings below (chosen from the data)")
+        for spec in fields(Settings):
+            kind: dict[str, Any] = {"type": spec.type, "choices": spec.metadata["one_of"]}
+            if spec.type is bool:
+                kind = {"action": argparse.BooleanOptionalAction}
+            add(flag(spec.name), help=f"{spec.metadata['help']} ({spec.default})", **kind)
+    return parser
+
+
+def run_script(
+    fit: Callable[..., Run],
+    restore: Callable[..., Network],
+    build_graph: Callable[..., Tensors],
+    arguments: Sequence[str] | None,
+) -> int:
+    """Run train, eval or shapes on the script's own functions."""
+
+    def action(options: argparse.Namespace) -> None:
+        if options.command == "train":
+            commands.train(fit, options)
+        elif options.command == "eval":
+            commands.evaluate(restore, options)
+        else:
+            commands.print_shapes(build_graph, options)
+
+    return run_command(script_parser(), action, arguments)
+
+
+def run_command(
+    parser: Parser, action: Callable[[argparse.Namespace], None], arguments: Sequence[str] | None
+) -> int:
+    """Run `action` on the parsed flags, turn a fault into one line, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parser.parse_args(arguments)
+    try:
+        action(options)
+    except KeyboardInterrupt as stop:
+        return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
+    except BrokenPipeError:
+        return 128 + BROKEN_PIPE
+    except (CapsNetError, OSError) as error:
+        message = str(error)
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        message = (
+            "out of memory or disk space; reduce --batch-size or the image size, or use --fast"
+        )
+    else:
+        return 0
+    finally:
+        if not say("", end=""):  # or Python would complain of the unwritten rest as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    note(printable(f"{parser.prog}: error: {' '.join(message.splitlines())}"))
+    return 1

@@ -1,0 +1,49 @@
+"""Images with their labels: one split, and a whole data set."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from capsnet_support.arrays import Array, ImageShape
+
+
+@dataclass(frozen=True)
+class Split:
+    pixels: Array  # [images, height, width, channels], 0 to 255
+    labels: Array  # [images], int64
+
+    def __getitem__(self, rows: Array | slice) -> "Split":
+        return Split(self.pixels[rows], self.labels[rows])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def images(self) -> Array:
+        """What the graph is fed: float32, 0 to 1."""
+        return self.pixels.astype(np.float32) / 255
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str
+    train: Split
+    validation: Split
+    test: Split
+    class_names: list[str]
+    first_label: int = 0  # the number by which the data calls the first class
+    pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
+
+    @property
+    def image_shape(self) -> ImageShape:
+        _, height, width, channels = self.train.pixels.shape
+        return height, width, channels
+
+    def fingerprint(self) -> str:
+        """Identify what training sees, however it was stored."""
+        digest = hashlib.sha256()
+        for split in (self.train, self.validation):
+            digest.update(np.ascontiguousarray(split.pixels).data)
+            digest.update(split.labels.astype("<i8").data)
+        return digest.hexdigest()

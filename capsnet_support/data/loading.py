@@ -1,0 +1,185 @@
+"""Find the data that a run names, and check it."""
+
+import contextlib
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.data.class_names import as_names
+from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
+from capsnet_support.data.download import DOWNLOADS, download
+from capsnet_support.data.file_kinds import other_than_npz
+from capsnet_support.data.formats import IDX_FILES, Admit, match_keys, read_npz
+from capsnet_support.data.hold_out import hold_out_validation
+from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled
+from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
+from capsnet_support.data.network_form import in_form_of
+from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import note
+
+IN_MEMORY = "arrays in memory"  # the source of data that came from no file
+SPLITS = ("train", "val", "test")
+
+# A name or a path; an .npz's arrays by key; (images, labels); or such pairs to train and to test.
+Source = str | os.PathLike[str] | Mapping[str, ArrayLike] | tuple[Any, Any]
+
+
+def check_counts(images: Array, labels: Array, split: str) -> None:
+    if len(images) != len(labels):
+        raise CapsNetError(f"x_{split} has {len(images)} images but y_{split} {len(labels)} labels")
+
+
+def plain_array(values: ArrayLike) -> Array:
+    """pandas keeps strings as objects."""
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype.hasobject else array
+
+
+def given_arrays(source: Any) -> dict[str, Array]:
+    """Key the arrays that a program passed as an .npz keys them."""
+    if isinstance(source, tuple | list) and len(source) == 2:
+        first, second = source
+        if isinstance(first, tuple) and len(first) == 2:  # as Keras loads its data sets
+            source = dict(zip(IDX_FILES, [*first, *second], strict=False))
+        else:
+            source = {"x_train": first, "y_train": second}
+    if not isinstance(source, Mapping):
+        raise CapsNetError("data must be a name, a path, (images, labels) or a dict of arrays")
+    keys, others = match_keys(source, "the data")
+    if others:
+        raise CapsNetError(f"the data's key {others[0]!r} names no images, labels or classes")
+    return {key: plain_array(source[saved]) for key, saved in keys.items()}
+
+
+def read_source(source: Source, admit: Admit) -> tuple[str, dict[str, Array]]:
+    """Return where the data can be found again, and its arrays."""
+    if not isinstance(source, str | os.PathLike):
+        return IN_MEMORY, given_arrays(source)
+    if source == IN_MEMORY:
+        raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
+    path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
+    origin = str(source if source in DOWNLOADS else path)
+    if not path.exists():
+        raise CapsNetError(
+            f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, a folder or an .npz"
+        )
+    if found := set_in_folder(path) if path.is_dir() else set_of_file(path):
+        return origin, found.read(admit)
+    if path.is_dir():
+        raise no_set_here(path)
+    if kind := other_than_npz(path):
+        raise CapsNetError(f"{path} is {kind}")
+    return origin, read_npz(path, admit)
+
+
+def checked_pixels(arrays: Arrays, run: Run | None) -> dict[str, Array]:
+    """The images of each split that the arrays have."""
+    splits = [split for split in SPLITS if f"x_{split}" in arrays]
+    flat_shape = run.image_shape if run else None
+    pixels = {each: as_pixels(arrays[f"x_{each}"], f"x_{each}", flat_shape) for each in splits}
+    shape = flat_shape or pixels[splits[0]].shape[1:]
+    if not run:
+        refuse_volumes(shape, f"x_{splits[0]}")
+    for split, images in pixels.items():
+        if images.shape[1:] != shape:
+            owner = (
+                "the checkpoint; prepare --like brings data to that" if run else f"x_{splits[0]}"
+            )
+            raise CapsNetError(
+                f"images of {images.shape[1:]} in x_{split} do not fit the {shape} of {owner}"
+            )
+        check_counts(images, np.atleast_1d(arrays[f"y_{split}"]), split)
+    return pixels
+
+
+def checked_classes(arrays: Arrays, run: Run | None, any_classes: bool = False) -> Classes:
+    """A run's classes, if there is a run. Only with `any_classes` may they be others."""
+    saved = {split: arrays[f"y_{split}"] for split in SPLITS if f"y_{split}" in arrays}
+    given = as_names(arrays["class_names"]) if "class_names" in arrays else None
+    stated_first = int(arrays["first_label"].any()) if "first_label" in arrays else None
+    if run:
+        try:
+            classes = classes_of_run(saved, given, run, stated_first, as_in_fit=any_classes)
+        except OtherClassesError:
+            if not any_classes:
+                raise
+        else:
+            return classes
+    return own_classes(saved, given, stated_first or 0)
+
+
+def stated_pixel_range(arrays: Arrays) -> list[float] | None:
+    if "pixel_range" not in arrays:
+        return None
+    ends = arrays["pixel_range"]
+    if not (ends.shape == (2,) and ends.dtype.kind in "uif" and 0 < ends[1] - ends[0] < math.inf):
+        raise CapsNetError("pixel_range must be two numbers: the values of black and of white")
+    return [float(end) for end in ends]
+
+
+def as_dataset(
+    origin: str, pixels: dict[str, Array], classes: Classes, keep_copies_together: bool = True
+) -> Dataset:
+    splits = {}
+    for name, images in pixels.items():
+        check_counts(images, classes.labels[name], name)
+        splits[name] = Split(images, classes.labels[name])
+    nothing = next(iter(splits.values()))[np.array([], int)]
+    train, validation, test = (splits.get(name, nothing) for name in SPLITS)
+    if len(train) and not len(validation):
+        train, validation = hold_out_validation(train, keep_copies_together)
+    return Dataset(origin, train, validation, test, classes.names, classes.first_label)
+
+
+def as_stored_run_read_it(
+    origin: str, arrays: Arrays, pixels: dict[str, Array], run: Run
+) -> Dataset | None:
+    """The data that a run trained on, with its split and classes, if these arrays are that data.
+
+    A run of format 1 knew the optional arrays by one spelling, and may have gone without them.
+    """
+    for ignored in (set(), {"x_val", "y_val"}, {"class_names"}, {"x_val", "y_val", "class_names"}):
+        if ignored <= arrays.keys():
+            used = {key: array for key, array in arrays.items() if key not in ignored}
+            images = {split: each for split, each in pixels.items() if f"x_{split}" in used}
+            with contextlib.suppress(CapsNetError):
+                classes = checked_classes(used, run)
+                data = as_dataset(origin, images, classes, run.keeps_copies_together)
+                data = in_form_of(data, run) if run.converted else data
+                if data.fingerprint() == run.data_fingerprint:
+                    if ignored:
+                        note(f"Note: as when it trained, the run ignores {sorted(ignored)}")
+                    return replace(data, pixel_range=run.pixel_range)
+    return None
+
+
+def load_data(
+    source: Source,
+    run: Run | None = None,
+    admit: Admit = lambda image_shape, classes: None,
+    any_classes: bool = False,
+) -> Dataset:
+    """Read a named data set, a file, a folder or arrays, and check that it fits `run`.
+
+    `admit` may refuse an image shape and a number of classes before the pixels are unpacked.
+    With `any_classes`, only the images need to fit. A split that the data lacks is empty.
+    """
+    origin, arrays = read_source(source, admit)
+    pixels, pixel_range = checked_pixels(arrays, run), stated_pixel_range(arrays)
+    if run and not any_classes:
+        if "train" in pixels and (stored := as_stored_run_read_it(origin, arrays, pixels, run)):
+            return stored
+        if pixel_range and run.pixel_range and pixel_range != run.pixel_range:
+            pixels = {k: rescaled(v, pixel_range, run.pixel_range) for k, v in pixels.items()}
+            pixel_range = run.pixel_range
+    data = as_dataset(origin, pixels, checked_classes(arrays, run, any_classes))
+    return replace(data, pixel_range=pixel_range)

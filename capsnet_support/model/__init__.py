@@ -1,0 +1,1 @@
+"""Layers, the other stems, and a built graph in use."""

@@ -1,0 +1,104 @@
+"""The deep stem: small normalised convolutions in place of the article's conv1 and conv2.
+
+Axes: B images, H rows, W columns, M maps.
+"""
+
+from capsnet_support.model.batch_statistics import batch_norm, count_images
+from capsnet_support.model.layers import convolve_directly, glorot_kernel, variable
+from capsnet_support.model.stem_plan import Layer, plan_stem
+from capsnet_support.model.tensor_names import depends_on
+from capsnet_support.settings import Settings
+from capsnet_support.tf1 import tf
+
+MUON_KERNELS, STEM_INPUTS = "muon_kernels", "stem_inputs"  # collections
+NOT_TRAINING = "feed is_training: True with training_op, or the deep stem keeps no batch statistics"
+LAST_SCALE = 0.5  # keeps the primary capsules short enough that no class capsule starts saturated
+EPSILON = 1e-3
+REMEMBERED_IMAGES = 2000  # by the running statistics
+
+
+def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) -> tf.Tensor:
+    """Images to maps: [B, 5, 5, 128] on MNIST."""
+    layers = plan_stem(tuple(X.shape[1:]), settings.stem_side)
+    X = tf.identity(X)  # this pass's own, by which its updates are told from another pass's
+    tf.add_to_collection(STEM_INPUTS, X)
+    update_rate = statistics_update_rate(X, is_training)
+    maps = tf.cast(X, tf.bfloat16) if settings.bfloat16 else X
+    for layer in layers:
+        maps = convolve_and_pool(maps, layer, settings, by_muon=layer is not layers[0])
+        scale = LAST_SCALE if layer is layers[-1] else 1.0
+        maps = normalise(maps, layer.name, scale, is_training, update_rate)
+        maps = tf.nn.relu(maps, name=layer.name)
+    return tf.cast(maps, tf.float32)
+
+
+def convolve_and_pool(
+    maps: tf.Tensor, layer: Layer, settings: Settings, by_muon: bool
+) -> tf.Tensor:
+    kernel = glorot_kernel(layer.name, layer.kernel_shape, settings)
+    if by_muon:
+        tf.add_to_collection(MUON_KERNELS, kernel)
+    padding = "SAME" if layer.padded else "VALID"
+    maps = convolve_directly(maps, tf.cast(kernel, maps.dtype), [1, *layer.strides, 1], padding)
+    return tf.nn.max_pool2d(maps, 2, 2, "VALID") if layer.pooled else maps
+
+
+def statistics_update_rate(X: tf.Tensor, is_training: tf.Tensor | bool) -> tf.Tensor:
+    """The fraction by which a batch moves the running statistics.
+
+    They follow about the last quarter of the images seen. A fixed rate would leave them stale
+    throughout a short run.
+    """
+    seen = variable("stem_statistics/images_seen", [], tf.zeros_initializer(), trainable=False)
+    images = count_images(X)
+    update_rate = images / (images + tf.minimum(seen / 4, REMEMBERED_IMAGES))
+    if is_training is not False:
+        with tf.control_dependencies([update_rate]):
+            count = tf.assign_add(seen, images * tf.cast(is_training, tf.float32))
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, count)
+        check = tf.raw_ops.Assert(condition=is_training, data=[NOT_TRAINING])
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, check)
+    return update_rate
+
+
+def normalise(
+    maps: tf.Tensor, name: str, scale: float, is_training: tf.Tensor | bool, update_rate: tf.Tensor
+) -> tf.Tensor:
+    """Batch normalisation. Outside training, an image's result does not depend on its batch."""
+    shape = maps.shape[-1:]  # M
+    bias = variable(f"{name}/bias", shape, tf.zeros_initializer())
+    mean = variable(f"{name}/mean", shape, tf.zeros_initializer(), trainable=False)
+    variance = variable(f"{name}/variance", shape, tf.ones_initializer(), trainable=False)
+
+    def by_running_statistics(maps: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        factor = scale * tf.rsqrt(variance + EPSILON)
+        return maps * tf.cast(factor, maps.dtype) + tf.cast(bias - mean * factor, maps.dtype)
+
+    if is_training is False:  # a graph for export has no branches
+        return by_running_statistics(maps, bias)
+
+    # Switch and Merge are what TensorFlow 1's `cond` is made of: only one side is computed.
+    def switch(value: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if_scoring, if_training = tf.raw_ops.Switch(data=value, pred=is_training)
+        return if_scoring, if_training
+
+    def merge(if_scoring: tf.Tensor, if_training: tf.Tensor) -> tf.Tensor:
+        return tf.raw_ops.Merge(inputs=[if_scoring, if_training]).output
+
+    scoring_maps, training_maps = switch(maps)
+    scoring_bias, training_bias = switch(bias)
+    by_batch, batch_mean, batch_variance = batch_norm(
+        training_maps, tf.fill(shape, scale), training_bias, EPSILON
+    )
+    for running, of_batch in ((mean, batch_mean), (variance, batch_variance)):
+        unchanged, _ = switch(running)
+        change = update_rate * (merge(unchanged, of_batch) - running)
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, tf.assign_add(running, change))
+    return merge(by_running_statistics(scoring_maps, scoring_bias), by_batch)
+
+
+def statistics_updates(loss: tf.Tensor) -> list[tf.Operation]:
+    """The graph's update ops, without those of a pass that does not lead to `loss`."""
+    unused = [X for X in tf.get_collection(STEM_INPUTS) if not depends_on(loss, X)]
+    updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+    return [each for each in updates if not (unused and depends_on(each, *unused))]

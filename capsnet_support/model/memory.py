@@ -1,0 +1,69 @@
+"""Estimate the memory that a task needs, and refuse one that is too large."""
+
+import math
+
+from capsnet_support.arrays import ImageShape
+from capsnet_support.errors import CapsNetError
+from capsnet_support.model.sizes import (
+    CAPS1_DIMS,
+    CAPS2_DIMS,
+    FEATURE_MAPS,
+    capsule_grid,
+    drawn_shape,
+)
+from capsnet_support.model.stem_plan import plan_stem
+from capsnet_support.settings import Settings
+
+MEMORY_LIMIT_GB = 16.0
+
+
+def count_map_values(settings: Settings, shape: ImageShape) -> int:
+    """About how many numbers the convolutions give for one image."""
+    if settings.stem == "deep":
+        layers = plan_stem(shape, settings.stem_side)
+        return math.prod(shape) + sum(math.prod(layer.convolved) * layer.maps for layer in layers)
+    return shape[0] * shape[1] * FEATURE_MAPS
+
+
+def count_pairs_and_parameters(
+    settings: Settings, shape: ImageShape, classes: int
+) -> tuple[int, int]:
+    """The pairs of a primary capsule and a class, and the weights that grow with the data."""
+    pairs = math.prod(capsule_grid(settings, shape)) * classes
+    return pairs, pairs * CAPS1_DIMS * CAPS2_DIMS + 1024 * math.prod(drawn_shape(settings, shape))
+
+
+def training_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast: bool) -> float:
+    """Estimate a training step's peak memory. The factors are fitted to the benchmark's peaks."""
+    pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
+    per_pair = 30 * settings.routing_rounds if fast else 400 + 50 * settings.routing_rounds
+    per_image = pairs * per_pair + 4 * count_map_values(settings, shape)
+    return 0.8 + 4 * (6 * parameters + settings.batch_size * per_image) / 1e9
+
+
+def scoring_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast: bool) -> float:
+    """The same for scoring a batch, which keeps no gradients and frees each tensor after use."""
+    pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
+    convolutions = 2 * count_map_values(settings, shape)
+    routing = pairs * (15 if fast else 170)
+    return 0.8 + 4 * (3 * parameters + settings.batch_size * max(convolutions, routing)) / 1e9
+
+
+def check_memory(
+    settings: Settings,
+    shape: ImageShape,
+    classes: int,
+    fast: bool,
+    limit_gb: float,
+    training: bool = True,
+) -> None:
+    estimate = training_memory_gb if training else scoring_memory_gb
+    needed = estimate(settings, shape, classes, fast)
+    if needed > limit_gb:
+        deep = " or --preset deep" if training and settings.stem == "article" else ""
+        raise CapsNetError(
+            f"{shape[0]}×{shape[1]} images with {classes} classes in batches of "
+            f"{settings.batch_size} would need about {needed:,.0f} GB of memory, past the limit of "
+            f"{limit_gb:g} GB (--memory-limit); reduce the image size, the number of classes or "
+            f"--batch-size{'' if fast else ', or use --fast'}{deep}"
+        )

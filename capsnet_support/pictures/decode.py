@@ -1,0 +1,138 @@
+"""Decode picture files, page by page, to upright 8-bit RGBA."""
+
+import contextlib
+import struct
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
+
+from capsnet_support.arrays import Array
+from capsnet_support.data.file_kinds import foreign_kind
+from capsnet_support.errors import CapsNetError
+from capsnet_support.pictures.deep_greys import extremes, is_deep, to_eight_bits
+
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF")
+PIXEL_LIMIT = 250_000_000
+Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT  # Pillow's own limit is lower than a phone's camera
+WORKING_SIDE = 1024  # larger pictures are reduced to about this as they are read
+TURNS = {  # what sets a picture upright, by its EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    RuntimeError,
+    struct.error,
+)
+
+
+class Picture(NamedTuple):
+    image: Image.Image  # upright RGBA, and reduced if it was large
+    full_size: tuple[int, int]  # its upright width and height before that
+
+
+def upright_turn(file: Image.Image) -> Image.Transpose | None:
+    """Read the one tag. Pillow's `exif_transpose` writes all the tags back, and a bad one fails."""
+    try:
+        return TURNS.get(int(file.getexif().get(ExifTags.Base.Orientation, 1)))
+    except DECODING_ERRORS:
+        return None  # as viewers show it
+
+
+def why_unidentified(path: Path) -> str:
+    if not path.stat().st_size:
+        return "is empty"
+    if path.suffix.lower() in (".heic", ".heif"):
+        return "is a HEIC photo, which is not read; save it as JPEG"
+    kind = foreign_kind(path)
+    if kind and "one picture" not in kind:
+        return f"is {kind}"
+    return f"is none of {', '.join(FORMATS)}; if it is a picture, save it as one of those"
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """Yield a file of which only the header is read, and turn Pillow's failures into one line."""
+    try:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as stream,
+            Image.open(stream, formats=FORMATS) as file,
+        ):
+            yield file
+    except Image.DecompressionBombError as error:
+        raise CapsNetError(
+            f"{path} is past the limit of {PIXEL_LIMIT // 10**6} million pixels; scale it down"
+        ) from error
+    except Image.UnidentifiedImageError as error:
+        raise CapsNetError(f"{path} {why_unidentified(path)}") from error
+    except DECODING_ERRORS as error:
+        raise CapsNetError(f"cannot read {path} ({error})") from error
+
+
+def pages_of(file: Image.Image) -> Iterator[Image.Image]:
+    """A TIFF's pages, without its thumbnails. The frames of other formats are no pages."""
+    is_tiff = isinstance(file, TiffImagePlugin.TiffImageFile)
+    for number, page in enumerate(ImageSequence.Iterator(file) if is_tiff else [file]):
+        if page.width * page.height > PIXEL_LIMIT:
+            raise Image.DecompressionBombError
+        if not (number and page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1):
+            yield page
+
+
+def page_sizes(path: Path) -> list[tuple[int, int]]:
+    """Each page's width and height as it is stored, from the headers alone."""
+    with opened(path) as file:
+        return [page.size for page in pages_of(file)]
+
+
+def deep_values(path: Path) -> list[float]:
+    """The lowest and the highest value of each page that has more than 8 bits."""
+    with opened(path) as file:
+        return [end for page in pages_of(file) if is_deep(page) for end in extremes(page)]
+
+
+def read_pages(
+    path: Path, pixel_range: Sequence[float] | None = None, side: int = WORKING_SIDE
+) -> Iterator[Picture]:
+    """`pixel_range` is black and white in deep pictures. A page is reduced to about `side`."""
+    with opened(path) as file:
+        for page in pages_of(file):
+            sides = page.size
+            page.draft(None, (side, side))
+            yield decoded(page, pixel_range, side, sides)
+
+
+def decoded(
+    page: Image.Image,
+    pixel_range: Sequence[float] | None = None,
+    side: int = WORKING_SIDE,
+    full_sides: tuple[int, int] | None = None,
+) -> Picture:
+    short, long = sorted(full_sides or page.size)
+    page.load()  # which sets a TIFF upright, and removes its tag
+    turn = upright_turn(page)
+    picture = to_eight_bits(page, pixel_range) if is_deep(page) else page
+    if picture.mode not in ("L", "RGB") or "transparency" in picture.info:
+        picture = picture.convert("RGBA")
+    picture = picture.reduce(max(1, round(max(picture.size) / side))).convert("RGBA")
+    if turn is not None:
+        picture = picture.transpose(turn)
+    return Picture(picture, (long, short) if picture.width > picture.height else (short, long))
+
+
+def as_picture(pixels: Array) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)

@@ -1,0 +1,88 @@
+"""Bring a picture to the form that a network takes, alike for prepare and predict."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from capsnet_support.arrays import Array, ImageShape
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.data.network_form import DARK, in_network_form, sample_of, shades
+from capsnet_support.errors import CapsNetError
+from capsnet_support.pictures.decode import decoded, read_pages
+from capsnet_support.pictures.handwriting.mnist_form import prepare_digit
+
+NEARLY_WHITE = 200
+
+
+@dataclass(frozen=True)
+class Form:
+    shape: ImageShape
+    as_mnist: bool = False
+    pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
+
+    @classmethod
+    def of_run(cls, run: Run, preparation: str | None = None) -> Self:
+        return cls(run.image_shape, (preparation or run.preparation) == "mnist", run.pixel_range)
+
+    def __post_init__(self) -> None:
+        if self.as_mnist and self.shape != (28, 28, 1):
+            raise CapsNetError(
+                f"this network takes {self.shape}, not MNIST's; use --preparation resize"
+            )
+        if self.shape[2] not in (1, 3):
+            raise CapsNetError(
+                f"this network takes {self.shape[2]} channels, and pictures have 1 or 3"
+            )
+
+    def of(self, picture: Image.Image) -> Array | None:
+        """Bytes of `shape`, or None if no digit is found."""
+        if self.as_mnist:
+            return prepare_digit(picture.convert("RGBA"))
+        return resize(picture, self.shape)
+
+    def fits(self, pixels: Array) -> bool:
+        """Whether a table's images can be taken as they are."""
+        is_on_paper = self.as_mnist and (shades(sample_of(pixels)) > DARK).any()
+        return pixels.shape[1:] == self.shape and not is_on_paper
+
+
+def opaque(picture: Image.Image) -> Image.Image:
+    """Lay a picture on white, or on black if all that it shows would vanish on white."""
+    picture = picture.convert("RGBA")
+    if picture.getchannel("A").getextrema()[0] == 255:
+        return picture.convert("RGB")
+    pixels = np.asarray(picture)
+    shown = pixels[pixels[..., 3] > pixels[..., 3].max() // 2][:, :3]
+    is_white = len(shown) > 0 and (shown.min(axis=1) >= NEARLY_WHITE).mean() > 0.9
+    background = Image.new("RGBA", picture.size, "black" if is_white else "white")
+    return Image.alpha_composite(background, picture).convert("RGB")
+
+
+def resize(picture: Image.Image, shape: ImageShape) -> Array:
+    """Stretch a picture to bytes of [height, width, 1 or 3]."""
+    height, width, channels = shape
+    colour = np.asarray(opaque(picture).resize((width, height), Image.Resampling.BICUBIC))
+    return colour if channels == 3 else to_grey(colour)
+
+
+def to_grey(colour: Array) -> Array:
+    """[..., 3] to [..., 1], by the luma of ITU-R 601."""
+    return np.asarray(np.rint(colour @ [[0.299], [0.587], [0.114]]), np.uint8)
+
+
+def pixels_for(source: str | os.PathLike[str] | Image.Image, run: Run) -> Array:
+    """One picture, or the file of one, as a run's network takes it. A blank page is black."""
+    if isinstance(source, Image.Image):
+        picture = decoded(source, run.pixel_range)
+    else:
+        picture, *more = read_pages(Path(source).expanduser(), run.pixel_range)
+        if more:
+            raise CapsNetError(f"{source} has {len(more) + 1} pages; pass each as a Pillow image")
+    pixels = Form.of_run(run).of(picture.image)
+    if pixels is None:
+        return np.zeros(run.image_shape, np.uint8)
+    return np.asarray(in_network_form(pixels[None], run)[0])

@@ -1,0 +1,100 @@
+"""Tell ink from paper, under any light and in either polarity."""
+
+import itertools
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from capsnet_support.arrays import Array
+
+THUMBNAIL = 384  # the polarity and the width of the strokes are judged at this size
+FAINTEST_INK = 0.1  # as a fraction of the paper's brightness
+Box = tuple[slice, slice]  # rows, columns
+
+
+def flatten(picture: Image.Image) -> Array:
+    """Grey bytes. On a transparent canvas the ink is whatever was drawn, in any colour."""
+    grey, alpha = np.asarray(picture.convert("L")), np.asarray(picture.getchannel("A"))
+    drawn = alpha > alpha.max() // 2
+    if drawn.all():
+        return grey
+    if drawn.any() and drawn[bounds(drawn)].mean() > 0.7 and np.ptp(grey[drawn]) > 100:
+        return np.where(drawn, grey, np.median(grey[drawn]).astype(np.uint8))  # a cut-out of paper
+    return alpha
+
+
+def bounds(mask: Array) -> Box:
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def scaled(values: Array, shape: tuple[int, ...], method: str = "BILINEAR") -> Array:
+    picture = Image.fromarray(values.astype(np.float32))
+    return np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling[method]))
+
+
+def fitted(shape: tuple[int, ...], side: int) -> tuple[int, ...]:
+    return tuple(max(1, round(length * side / max(shape))) for length in shape)
+
+
+def odd(length: float) -> int:
+    return 2 * int(length / 2) + 1
+
+
+def is_light_on_dark(small: Array) -> bool:
+    """Ink stands out from the usual shade around it, and is narrow, as a shadow is not."""
+    low, high = np.percentile(small, [25, 75])
+    if high - low > 0.75 * np.ptp(small) > 0:  # a bold digit, cut close: paper has the border
+        border = np.concatenate([small[[0, -1]].ravel(), small[:, [0, -1]].ravel()])
+        return bool(border.mean() < small.mean())
+    coarse = scaled(small, fitted(small.shape, 16), "BOX")
+    contrast = small - scaled(ndimage.median_filter(coarse, 17), small.shape)
+    for fraction in (1 / 48, 1 / 16, 1):  # the narrowest marks that give a clear answer decide
+        window = odd(fraction * max(small.shape))
+        lighter = contrast.clip(0, ndimage.white_tophat(small, window))
+        darker = (-contrast).clip(0, ndimage.black_tophat(small, window))
+        less, more = sorted([(lighter**3).sum(), (darker**3).sum()])
+        if more > 4 * less and max(lighter.max(), darker.max()) > 0.4 * abs(contrast).max():
+            break
+    return bool((lighter**3).sum() > (darker**3).sum())
+
+
+def stroke_reach(small: Array) -> float:
+    """A window well wider than the dark strokes, as a fraction of the picture's longer side."""
+    fractions = (1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 2.5)
+    windows = [odd(fraction * max(small.shape)) for fraction in fractions]
+    found = [ndimage.black_tophat(small, window) for window in windows]  # what each wipes out
+    for fraction, (narrow, wider) in zip(fractions, itertools.pairwise(found), strict=False):
+        if narrow.max() >= 0.6 * found[-1].max() and (narrow**3).sum() > 0.5 * (wider**3).sum():
+            return min(fractions[-1], 4 * fraction)
+    return fractions[-1]
+
+
+def bare_paper(grey: Array, window: int = 19) -> Array:
+    """A morphological closing: it wipes out dark strokes and keeps shadows, which are wider."""
+    # Shade that meets the picture's edge goes on beyond it, unless it is as dark as ink.
+    inner = (slice(window, -window),) * 2
+    continued = ndimage.grey_closing(np.pad(grey, window, "edge"), window)[inner]
+    ended = ndimage.grey_closing(grey, window)
+    return np.asarray(np.where(continued < 0.5 * ended, ended, continued))
+
+
+def noise_level(ink: Array) -> float:
+    """The standard deviation of the paper, from its lighter half, which holds no ink."""
+    low, high = np.percentile(ink[:: ink.size // 200_000 + 1], [7, 30])
+    return float(high - low)
+
+
+def find_ink(grey: Array) -> Array:
+    """How much each pixel differs from the paper around it, with the noise removed."""
+    small = scaled(grey, fitted(grey.shape, min(THUMBNAIL, max(grey.shape))), "BOX")
+    if is_light_on_dark(small):
+        grey, small = 1 - grey, 1 - small
+    window = odd(stroke_reach(small) * max(grey.shape))
+    paper = bare_paper(ndimage.uniform_filter(grey, 3) if max(grey.shape) > 100 else grey, window)
+    ink = paper - grey
+    ink -= np.percentile(ink, 30) + noise_level(ink) / 2  # the paper's median, even if ink is most
+    if noise_level(ink) > 0.01 and max(grey.shape) > 100:
+        ink = ndimage.uniform_filter(ink, 3)
+    return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)

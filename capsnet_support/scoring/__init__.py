@@ -1,0 +1,1 @@
+"""Scoring a trained network, for eval and report."""

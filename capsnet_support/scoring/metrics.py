@@ -1,0 +1,80 @@
+"""Scores that an unbalanced, small or leaking test set cannot flatter."""
+
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from capsnet_support.arrays import Array
+
+CLASS_COLUMNS = {  # the keys that have a value for each class, and their headings
+    "images": "Images",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+}
+
+
+def recalls(lengths: Array, labels: Array) -> dict[int, float]:
+    """The fraction of each class's images that are named rightly, for the classes that have any."""
+    is_right = lengths.argmax(axis=1) == labels
+    return {int(label): float(is_right[labels == label].mean()) for label in np.unique(labels)}
+
+
+def balanced_accuracy(lengths: Array, labels: Array) -> float:
+    return float(np.mean([*recalls(lengths, labels).values()]))
+
+
+def confusion_counts(labels: Array, predicted: Array, classes: int) -> Array:
+    """A row for each label, and a column for each prediction."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def accuracy_interval(right: int, count: int) -> list[float]:
+    """Wilson's 95% interval, which holds near 100% too."""
+    z = statistics.NormalDist().inv_cdf(0.975)
+    middle = (right + z**2 / 2) / (count + z**2)
+    reach = z * math.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
+    return [max(0.0, middle - reach), min(1.0, middle + reach)]
+
+
+def roc_auc(scores: Array, is_member: Array) -> float | None:
+    """The chance that a member of a class outscores another image. A tie counts as half."""
+    members, others = scores[is_member], np.sort(scores[~is_member])
+    if not (len(members) and len(others)):
+        return None
+    beaten = np.searchsorted(others, members, "left") + np.searchsorted(others, members, "right")
+    return float(beaten.mean() / 2 / len(others))
+
+
+def ratio(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def classification_metrics(
+    lengths: Array, labels: Array, class_names: list[str], is_seen: Array
+) -> dict[str, Any]:
+    """The keys of eval's JSON, apart from the losses. A score that is undefined is None."""
+    predicted = lengths.argmax(axis=1)
+    is_right = predicted == labels
+    metrics: dict[str, Any] = {
+        "examples": len(labels),
+        "accuracy": float(is_right.mean()),
+        "accuracy_interval": accuracy_interval(int(is_right.sum()), len(labels)),
+        "seen": int(is_seen.sum()),
+        "unseen_accuracy": ratio(is_right[~is_seen].sum(), (~is_seen).sum()),
+        "balanced_accuracy": balanced_accuracy(lengths, labels),
+        "majority_share": float(np.bincount(labels).max() / len(labels)),
+        **{key: {} for key in CLASS_COLUMNS},
+    }
+    for label, name in enumerate(class_names):
+        members, named = int((labels == label).sum()), int((predicted == label).sum())
+        hits = int(is_right[labels == label].sum())
+        metrics["images"][name] = members
+        metrics["precision"][name] = ratio(hits, named)
+        metrics["recall"][name] = ratio(hits, members)
+        metrics["f1"][name] = ratio(2 * hits, members + named)
+        metrics["roc_auc"][name] = roc_auc(lengths[:, label], labels == label)
+    return metrics

@@ -1,0 +1,70 @@
+"""What a call of `fit` asks for."""
+
+import math
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from capsnet_support.arrays import ImageShape
+from capsnet_support.data.loading import Source
+from capsnet_support.model.memory import MEMORY_LIMIT_GB, check_memory
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.probe import Build
+from capsnet_support.settings import Settings, as_settings
+
+SAVE_EVERY_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """What `fit` was asked for. Data and settings that are None come from the earlier run."""
+
+    data: Source | None
+    settings: Settings | str | None
+    folder: Path
+    build_graph: Build
+    article: Settings  # with the script's own constants
+    parts: Parts
+    changes: dict[str, Any]  # of single settings
+    init_from: str | Path | None = None
+    fast: bool | None = None
+    max_steps: int | None = None
+    save_every: float = SAVE_EVERY_SECONDS
+    memory_limit: float = MEMORY_LIMIT_GB
+
+    @classmethod
+    def of(
+        cls,
+        data: Source | None,
+        settings: Settings | str | None,
+        checkpoint: str | Path,
+        build_graph: Build,
+        article: Settings,
+        keywords: dict[str, Any],
+    ) -> Self:
+        """Sort `fit`'s keywords into parts, options and changes of single settings."""
+        changes = dict(keywords)
+        parts = Parts(**{spec.name: changes.pop(spec.name, None) for spec in fields(Parts)})
+        names = ("init_from", "fast", "max_steps", "save_every", "memory_limit")
+        options = {name: changes.pop(name) for name in names if name in changes}
+        if options.get("max_steps") is not None:
+            options["max_steps"] = math.ceil(options["max_steps"])
+        folder = Path(checkpoint).expanduser()
+        return cls(data, settings, folder, build_graph, article, parts, changes, **options)
+
+    @property
+    def origin(self) -> str | None:
+        """`init_from`, as run.json records it."""
+        if self.init_from is None:
+            return None
+        return os.path.normpath(Path(self.init_from).expanduser().absolute())
+
+    def settings_over(self, base: Settings, preset: str | None = None) -> Settings:
+        """The single changes override the given settings or `preset`, which override `base`."""
+        given = self.settings or preset
+        return as_settings(self.article if given == "article" else given, base, self.changes)
+
+    def admit(self, settings: Settings, image_shape: ImageShape, classes: int) -> None:
+        fast = settings.is_fast(self.fast)
+        check_memory(settings, image_shape, classes, fast, self.memory_limit)

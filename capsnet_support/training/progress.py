@@ -1,0 +1,33 @@
+"""The progress line of train."""
+
+import math
+import time
+
+from capsnet_support.messages import on_terminal, say
+
+LINE_WIDTH = 70
+
+
+class Progress:
+    """A line that a terminal rewrites at every step, and that a log gets twice a minute."""
+
+    def __init__(self, first_step: int, last_step: int, fast: bool) -> None:
+        self.first_step, self.last_step = first_step, last_step
+        self.hint = "" if fast else "  (--fast trains the same network about twice as fast)\n"
+        self.started, self.shown = time.monotonic(), -math.inf
+        self.reader_gone = False
+
+    def say(self, text: str, end: str = "\n") -> None:
+        """Write over the progress line, if there is one."""
+        if not say(text.ljust(LINE_WIDTH) if on_terminal() else text, end):
+            self.reader_gone = True
+
+    def show(self, step: int, text: str) -> None:
+        now, timed_steps = time.monotonic(), step - self.first_step - 1
+        if timed_steps == 0:
+            self.started = now  # the first step also prepares the graph
+        elif on_terminal() or now - self.shown > 30:
+            left = round((now - self.started) / timed_steps * (self.last_step - step))
+            clock = f"{left // 3600}:{left // 60 % 60:02}:{left % 60:02}"
+            self.say(f"{text}  {clock} left ", self.hint or ("\r" if on_terminal() else "\n"))
+            self.shown, self.hint = now, ""

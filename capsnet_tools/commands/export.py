@@ -1,0 +1,153 @@
+"""Write a trained network for another runtime, or as weights to share."""
+
+import argparse
+import contextlib
+import filecmp
+import json
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import capsnet
+from capsnet_support.checkpoint.read import Weights, assign, checkpoint_step, read_checkpoint
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.checkpoint.write import save_weights, why_unwritten
+from capsnet_support.cli import DEFAULT_CHECKPOINT
+from capsnet_support.data.download import DOWNLOADS
+from capsnet_support.errors import CapsNetError
+from capsnet_support.extras import require
+from capsnet_support.model.layers import plain_ops
+from capsnet_support.model.parts import DEFAULT_PARTS
+from capsnet_support.model.probe import check_parts_to_restore
+from capsnet_support.model.sizes import CAPS2_DIMS
+from capsnet_support.tf1 import muted_stderr, tf
+
+INPUT = "images"
+OUTPUTS = ("class", "lengths", "capsules")
+DEFAULT_PATHS = {
+    "savedmodel": "capsnet_savedmodel",
+    "litert": "capsnet.tflite",
+    "onnx": "capsnet.onnx",
+    "weights": "capsnet_weights",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=DEFAULT_PATHS, required=True)
+    add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    prefix: Path  # of the checkpoint that is exported
+    weights: Weights
+
+
+def frozen_graph(trained: Trained) -> tf.Graph:
+    """The classifier alone, with its weights as constants and plain names at both ends."""
+    names, classes = ["y_pred", "y_proba", "caps2_output"], len(trained.run.class_names)
+    # No branches for training, no tiles, and plain convolutions, which every runtime optimises.
+    with tf.Graph().as_default(), tf.Session() as session, plain_ops():
+        X = tf.placeholder(tf.float32, [None, *trained.run.image_shape], name="X")
+        settings = replace(trained.run.settings, bfloat16=False)
+        capsnet.forward_pass(X, settings, classes, fast=True, is_training=False)
+        assign(session, tf.global_variables(), trained.weights)
+        definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
+    with tf.Graph().as_default() as graph:
+        images = tf.placeholder(tf.float32, [None, *trained.run.image_shape], name=INPUT)
+        label, lengths, capsules = tf.import_graph_def(
+            definition, {"X": images}, [f"{name}:0" for name in names], name="capsnet"
+        )
+        tf.identity(label, name="class")
+        tf.reshape(lengths, [-1, classes], name="lengths")
+        tf.reshape(capsules, [-1, classes, CAPS2_DIMS], name="capsules")
+    return graph
+
+
+def write_savedmodel(trained: Trained, path: Path) -> None:
+    with tf.Session(graph=frozen_graph(trained)) as session:
+        ends = {name: session.graph.get_tensor_by_name(f"{name}:0") for name in (INPUT, *OUTPUTS)}
+        tf.saved_model.simple_save(session, str(path), {INPUT: ends.pop(INPUT)}, ends)
+
+
+def write_litert(trained: Trained, path: Path) -> None:
+    source = path.with_name("savedmodel for conversion")  # it gives the ends their names
+    write_savedmodel(trained, source)
+    with muted_stderr():
+        path.write_bytes(tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(source)).convert())
+
+
+def write_onnx(trained: Trained, path: Path) -> None:
+    import tf2onnx
+
+    ends = {f"{name}:0": name for name in (INPUT, *OUTPUTS)}
+    with muted_stderr():
+        model, _ = tf2onnx.convert.from_graph_def(
+            frozen_graph(trained).as_graph_def(),
+            input_names=[*ends][:1],
+            output_names=[*ends][1:],
+            tensors_to_rename=ends,
+            opset=17,
+        )
+    path.write_bytes(model.SerializeToString())
+
+
+def step_of(trained: Trained) -> int | None:
+    """By its name, or else by that of the run's own checkpoint of which it is a copy."""
+    folder, index = trained.prefix.parent, Path(f"{trained.prefix}.index")
+    for name in (trained.run.best, trained.run.latest):
+        with contextlib.suppress(OSError):
+            if filecmp.cmp(index, folder / f"{name}.index", shallow=False):
+                return checkpoint_step(name)
+    return checkpoint_step(trained.prefix.name)
+
+
+def write_weights(trained: Trained, path: Path) -> None:
+    """A checkpoint without the optimiser. With none to resume from, train never writes to it."""
+    run, step = trained.run, step_of(trained)
+    # The paths of this machine mean nothing on another.
+    data = run.data if run.data in DOWNLOADS else Path(run.data).name
+    shared = replace(run, data=data, init_from=None, step=step or 0)
+    if step != checkpoint_step(run.best):
+        shared.history = [row for row in run.history if row["step"] <= shared.step]
+        shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
+    with capsnet.open_network(run, trained.weights, fast=True) as network:
+        save_weights(network.session, path, shared)
+
+
+WRITERS = {
+    "savedmodel": write_savedmodel,
+    "litert": write_litert,
+    "onnx": write_onnx,
+    "weights": write_weights,
+}
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.format == "onnx":
+        require("onnx")
+    output = options.output or Path(DEFAULT_PATHS[options.format])
+    is_folder = options.format in ("savedmodel", "weights")
+    names = output / "classes.json" if is_folder else Path(f"{output}.classes.json")
+    for path in filter(Path.exists, (output, names)):
+        raise CapsNetError(f"{path} exists; remove it, or choose another --output")
+    tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
+    trained = Trained(*read_checkpoint(options.checkpoint))
+    check_parts_to_restore(trained.run, DEFAULT_PARTS, capsnet.build_graph, options.checkpoint)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        # All is written beside the output and then renamed, so that a full disk leaves nothing.
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=output.parent) as scratch:
+            model = Path(scratch, "model").absolute()
+            WRITERS[options.format](trained, model)
+            listing = (model if is_folder else model.parent) / "classes.json"
+            listing.write_text(json.dumps(trained.run.class_names, ensure_ascii=False), "utf-8")
+            model.rename(output)
+            if not is_folder:
+                listing.rename(names)
+    except (OSError, tf.errors.OpError) as error:
+        raise CapsNetError(f"cannot write {output} ({why_unwritten(error)})") from error
+    print(f"Wrote {output} and {names}")

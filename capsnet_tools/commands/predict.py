@@ -1,0 +1,77 @@
+"""Classify pictures, or the rows of a table."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import capsnet
+from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.errors import CapsNetError
+from capsnet_support.extras import require
+from capsnet_tools.importers.csv_rows import holds_table
+from capsnet_tools.importers.picture_files import pictures_in
+from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
+
+DEFAULT_NETWORK = shipped_network(Path("pretrained-deep"))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER", help="pictures, or pixel tables")
+    add("--checkpoint", help="a run's folder (the pretrained deep network)")
+    add("--preparation", choices=("mnist", "resize"), help="(as the training pictures were)")
+    add("--digits", action="store_true", help="read every digit in a picture, row by row")
+    add("--save-inputs", type=Path, metavar="FOLDER", help="save what the network saw, as PNGs")
+    add("--save-boxes", type=Path, metavar="FOLDER", help="with --digits, save marked copies")
+    add("--label-column", metavar="COLUMN", help="a table's column that is no pixel")
+    switch = argparse.BooleanOptionalAction
+    add("--transpose", action=switch, help="swap a table's rows and columns (on for EMNIST's)")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print a JSON list")
+    formats.add_argument("--csv", action="store_true", help="print CSV")
+    formats.add_argument("--kaggle", action="store_true", help="print CSV of ImageId and Label")
+
+
+def check_options(options: argparse.Namespace) -> None:
+    if options.save_boxes and not options.digits:
+        raise CapsNetError("--save-boxes needs --digits")
+    if options.digits and (options.kaggle or any(map(holds_table, options.paths))):
+        raise CapsNetError("--digits reads pictures, and goes with neither a table nor --kaggle")
+    for folder in filter(Path.is_dir, options.paths):
+        if not any(pictures_in(folder)):
+            raise CapsNetError(f"{folder} holds no pictures; a table is named by itself")
+        for flag, output in (("inputs", options.save_inputs), ("boxes", options.save_boxes)):
+            if output and output.resolve().is_relative_to(folder.resolve()):
+                raise CapsNetError(f"--save-{flag} must lie outside {folder}, which is being read")
+
+
+def extra_columns(options: argparse.Namespace) -> list[str]:
+    """Those of the CSV that only some inputs have."""
+    columns = ["row", "left", "top", "right", "bottom"] if options.digits else []
+    if any(map(holds_table, options.paths)):
+        columns.append("id")
+    files = (
+        each for path in options.paths for each in (pictures_in(path) if path.is_dir() else [path])
+    )
+    if any(each.suffix.lower() in (".tif", ".tiff") for each in files):
+        columns.append("page")
+    return columns
+
+
+def run(options: argparse.Namespace) -> None:
+    require("pictures")
+    from capsnet_tools.prediction.answers import BATCH_SIZE, answer_all
+    from capsnet_tools.prediction.inputs import read_inputs
+
+    check_options(options)
+    checkpoint, failures = options.checkpoint or DEFAULT_NETWORK, list[Path]()
+    with capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE) as network:
+        inputs = read_inputs(options, network.run, failures)
+        rows, names = answer_all(network, inputs, options.save_boxes), network.run.class_names
+        if options.csv:
+            print_csv(rows, names, extra_columns(options))
+        else:
+            show = print_json if options.json else print_kaggle if options.kaggle else print_text
+            show(rows, names)
+    if failures:
+        sys.exit(1)

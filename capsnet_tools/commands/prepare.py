@@ -1,0 +1,149 @@
+"""Turn pictures, tables or arrays into the .npz that train reads."""
+
+import argparse
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.read import find_checkpoint
+from capsnet_support.cli import at_least
+from capsnet_support.data.class_names import class_numbers
+from capsnet_support.data.dataset import Split
+from capsnet_support.data.names import split_of
+from capsnet_support.errors import CapsNetError
+from capsnet_support.extras import require
+from capsnet_support.files import replacing
+from capsnet_support.messages import command, note, printable
+from capsnet_support.model.sizes import MIN_IMAGE_SIDE
+from capsnet_support.training.auto_settings import PHOTOS, kind_of_images
+from capsnet_tools.importers.csv_rows import holds_table
+from capsnet_tools.importers.split import Labelled, as_arrays, concatenated
+
+LARGEST_SIDE = 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, help="a folder, a zip, a CSV of pixels or of labels, or arrays")
+    add("--output", type=Path, required=True, help="the .npz to write")
+    add("--overwrite", action="store_true", help="replace the output if it exists")
+    add("--size", type=size, help="SIDE or WIDTHxHEIGHT (32, or a smaller own size)")
+    add("--grey", action="store_true", help="drop the colour")
+    add("--like", metavar="CHECKPOINT", help="take its size, channels, preparation and classes")
+    add("--test", type=Path, metavar="SOURCE", help="a second source, to test on")
+    add("--test-share", type=fraction, default=0.2, help="if the source has no test split (0.2)")
+    add("--seed", type=at_least(0), default=42, help="of the split (42)")
+    add("--label-column", metavar="COLUMN", help="its heading, first, last, or its number from 1")
+    add(
+        "--class-level", type=at_least(1), metavar="N", help="which level of folders is the classes"
+    )
+    switch = argparse.BooleanOptionalAction
+    add("--transpose", action=switch, help="swap rows and columns (on for EMNIST's tables)")
+    add("--skip-unreadable", action="store_true", help="name such pictures, and go on without them")
+
+
+def size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().replace("×", "x").partition("x")
+    sides = int(height or width), int(width)
+    if not all(MIN_IMAGE_SIDE <= side <= LARGEST_SIDE for side in sides):
+        raise argparse.ArgumentTypeError(f"a side is {MIN_IMAGE_SIDE} to {LARGEST_SIDE}")
+    return sides
+
+
+def fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError("must lie between 0 and 1")
+    return float(text)
+
+
+def read_all(options: argparse.Namespace) -> Labelled:
+    from capsnet_support.pictures.fit_to_network import Form
+    from capsnet_tools.importers.options import ReadOptions
+    from capsnet_tools.importers.sources import read_labelled
+
+    like = find_checkpoint(options.like)[0] if options.like else None
+    asked = ReadOptions(
+        options.output,
+        options.size,
+        Form.of_run(like) if like else None,
+        options.label_column,
+        options.class_level,
+        options.transpose,
+        options.skip_unreadable,
+    )
+    asked.refuse_to_replace(each for each in (options.source, options.test) if each)
+    if options.output.exists() and not options.overwrite:
+        raise CapsNetError(f"{options.output} exists; choose another --output, or add --overwrite")
+    data = read_labelled(options.source, asked)
+    if options.test:
+        if "test" in data.splits:
+            raise CapsNetError(f"{options.source} has a test split already; leave out --test")
+        _, height, width, channels = data.pixels.shape
+        form = asked.like or Form((height, width, channels), pixel_range=data.pixel_range)
+        test = read_labelled(options.test, replace(asked, like=form))
+        test.splits = ["test"] * len(test.splits)
+        data = concatenated([data, test])
+    elif options.source.is_file() and split_of(options.source.name) == "train":
+        for path in options.source.parent.iterdir() if "test" not in data.splits else []:
+            if split_of(path.name) == "test" and holds_table(path):
+                note(printable(f"Note: if {path} has labels, --test takes it to test on"))
+    if like:
+        is_new = class_numbers(data.classes, like.class_names) < 0
+        if is_new.any():
+            new = data.classes[is_new.argmax()]
+            note(printable(f"Note: {options.like} has no class {new}, so the classes are new"))
+        data.class_names = data.class_names if is_new.any() else like.class_names
+    return data
+
+
+def drop_colour(data: Labelled, always: bool) -> None:
+    from capsnet_support.pictures.fit_to_network import to_grey
+
+    if data.pixels.shape[-1] != 3:
+        return
+    if always or not any((image != image[..., :1]).any() for image in data.pixels):
+        grey = np.empty((*data.pixels.shape[:3], 1), np.uint8)
+        for row, image in enumerate(data.pixels):
+            grey[row] = to_grey(image)
+        data.pixels = grey
+
+
+def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
+    names, splits = arrays["class_names"].tolist(), ("train", "val", "test")
+    _, height, width, channels = arrays["x_train"].shape
+    colours = {1: "grey", 3: "colour"}.get(channels, f"in {channels} channels")
+    sizes = ", ".join(f"{len(arrays[f'y_{split}'])} {split}" for split in splits)
+    counts = sum(np.bincount(arrays[f"y_{split}"], minlength=len(names)) for split in splits)
+    each = "  ".join(f"{name}={count}" for name, count in zip(names, np.array(counts), strict=True))
+    start = ["--init-from", options.like] if options.like else []
+    folder = Path("checkpoints", options.output.stem)
+    lines = [
+        f"{options.output}: {sizes}; {width}×{height} {colours}",
+        f"Classes: {names}",
+        *textwrap.wrap(printable(f"Pictures: {each}"), 100, break_on_hyphens=False),
+        "Next: " + command("train", *start, "--data", options.output, "--checkpoint", folder),
+    ]
+    train = Split(arrays["x_train"], arrays["y_train"])
+    if kind_of_images(train[:: len(train) // 100 + 1]) == PHOTOS:
+        lines.append("If a mirror image has the same class, add --flip")
+    return "\n".join(map(printable, lines))
+
+
+def run(options: argparse.Namespace) -> None:
+    require("pictures")
+    if options.output.suffix.lower() != ".npz":
+        raise CapsNetError(f"--output must end in .npz, and {options.output} does not")
+    if options.like and (options.size or options.grey):
+        raise CapsNetError("--like sets the size and the colour; leave out --size and --grey")
+    data = read_all(options)
+    if not options.like:
+        drop_colour(data, always=options.grey)
+    arrays = as_arrays(data, options.test_share, options.seed)
+    del data  # as large as the arrays
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(options.output) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+    print(summary(arrays, options))

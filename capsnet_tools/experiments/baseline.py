@@ -1,0 +1,59 @@
+"""The baseline: the same convolutions, with a dense head in place of the capsules.
+
+Axes: B images, N primary capsules, K classes.
+"""
+
+import math
+from dataclasses import replace
+
+import capsnet
+from capsnet_support.model.layers import dense
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.tensor_names import keep, named_tensors
+from capsnet_support.settings import Settings
+from capsnet_support.tf1 import Tensors, tf
+
+ADAM_SLOWING = 4
+
+
+def baseline_settings(settings: Settings) -> Settings:
+    """At the deep preset's rate, Adam switches most of the head's ReLUs off for good.
+
+    Muon's rate, for the stem's kernels, stays as it is.
+    """
+    if settings.stem != "deep":
+        return settings
+    return replace(
+        settings,
+        learning_rate=settings.learning_rate / ADAM_SLOWING,
+        muon_factor=settings.muon_factor * ADAM_SLOWING,
+    )
+
+
+def unsquashed_maps(
+    X: tf.Tensor, settings: Settings, fast: bool, is_training: tf.Tensor
+) -> tf.Tensor:
+    with named_tensors() as tensors:
+        capsnet.primary_capsules(X, settings, fast, is_training)
+    return tf.nn.relu(tensors["caps1_raw"])  # the paper's conv2 has only the squash after it
+
+
+def cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
+    """A sigmoid for each class, so that an image can have two labels."""
+    errors = tf.nn.sigmoid_cross_entropy_with_logits(labels=tensors["T"], logits=tensors["logits"])
+    return tf.reduce_mean(tf.reduce_sum(errors, axis=1))
+
+
+def baseline_parts(parts: Parts, settings: Settings) -> Parts:
+    """Keep the batches and the validation, and replace the rest."""
+
+    def dense_head(maps: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
+        _, _, classes, dims, _ = W.shape
+        flat = tf.reshape(maps, [-1, math.prod(maps.shape[1:])])  # B,N·8
+        # K·16 units take as many weights as W, which lies unused.
+        hidden = keep(dense(flat, classes * dims, "relu", "head", settings))
+        logits = keep(dense(hidden, classes, "linear", "logits", settings))  # B,K
+        # Each class's probability is handed on as the length of a capsule.
+        return tf.sigmoid(logits)[..., None] * tf.one_hot(0, dims)  # B,K,16
+
+    return replace(parts, primary_capsules=unsquashed_maps, routing=dense_head, loss=cross_entropy)

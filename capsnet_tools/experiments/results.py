@@ -1,0 +1,61 @@
+"""An experiment's tables and figures, and the files that they are written to."""
+
+import io
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from capsnet_support.arrays import Array
+from capsnet_support.files import write_together
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Row = dict[str, Any]  # by heading; a row may lack some
+
+
+@dataclass
+class Results:
+    tables: dict[str, list[Row]]  # by title
+    figures: dict[str, "Figure"]  # by the file's stem
+
+
+def percent(outcomes: Array) -> float | None:
+    return 100 * float(outcomes.mean()) if outcomes.size else None
+
+
+def sampling_error(outcomes: Array) -> float:
+    """The standard error of `percent`, in points."""
+    return 100 * math.sqrt(outcomes.var() / outcomes.size)
+
+
+def cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+def markdown(title: str, rows: list[Row]) -> str:
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = [headings, ["---"] * len(headings)]
+    lines += [[cell(row.get(heading)) for heading in headings] for row in rows]
+    return f"## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def write_results(results: Results, plan: dict[str, Any], folder: Path) -> str:
+    """Write results.md, results.json and the figures, and return the tables' text."""
+    text = "\n".join(markdown(title, rows) for title, rows in results.tables.items())
+    links = "".join(f"\n![{name}]({name}.png)\n" for name in results.figures)
+    record = json.dumps(plan | {"tables": results.tables}, indent=1)
+    files = {
+        folder / "results.md": (text + links).encode(),
+        folder / "results.json": record.encode(),
+    }
+    for name, figure in results.figures.items():
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=120)
+        files[folder / f"{name}.png"] = png.getvalue()
+    write_together(files)
+    return text

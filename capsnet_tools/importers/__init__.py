@@ -1,0 +1,1 @@
+"""The readers of prepare: folders of pictures, tables and arrays."""

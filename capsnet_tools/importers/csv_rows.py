@@ -1,0 +1,126 @@
+"""A table's rows, however a spreadsheet or a program saved them."""
+
+import contextlib
+import csv
+import gzip
+import io
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from capsnet_support.data.file_kinds import is_table
+from capsnet_support.data.names import split_of
+from capsnet_support.errors import CapsNetError
+from capsnet_support.model.sizes import MIN_IMAGE_SIDE
+
+LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
+MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")
+ID_HEADINGS = ("id", "imageid", "index", "idx", "unnamed0", "rowid")
+FEWEST_PIXELS = MIN_IMAGE_SIDE**2
+Row = tuple[int, list[str]]  # a line's number and its cells
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def zipped_table(path: Path) -> str | None:
+    """The name of the table in a zip that holds nothing else."""
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    return names[0] if len(names) == 1 and is_table(Path(names[0])) else None
+
+
+def holds_table(path: Path) -> bool:
+    return is_table(path) or zipped_table(path) is not None
+
+
+@contextlib.contextmanager
+def table_text(path: Path) -> Iterator[IO[str]]:
+    try:
+        with contextlib.ExitStack() as stack:
+            stream: Any
+            if member := zipped_table(path):
+                stream = stack.enter_context(zipfile.ZipFile(path)).open(member)
+            else:
+                stream = (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
+            yield stack.enter_context(io.TextIOWrapper(stream, "utf-8-sig", newline=""))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise CapsNetError(f"{path} is not CSV in UTF-8 ({error}); save it as CSV UTF-8") from error
+    except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, RuntimeError) as error:
+        raise CapsNetError(f"cannot unpack {path} ({error})") from error
+
+
+def sniffed_delimiter(path: Path) -> str:
+    with table_text(path) as file:
+        lines = [line for line in itertools.islice(file, 200) if line.strip(" \r\n\t,;|")]
+    middle = lines[len(lines) // 2 :][:5]  # below any titles
+    sniffer = csv.Sniffer()
+    # Where both fit, the commas are decimal ones.
+    sniffer.preferred = [";", "\t", "|", ","] + [" "] * (".txt" in path.name.lower())
+    try:
+        sample = "\n".join(line.strip("\r\n") for line in middle)
+        return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
+    except csv.Error:  # a single column, or rows of uneven length, which are named later
+        return ","
+
+
+def table_rows(path: Path) -> Iterator[Row]:
+    """Yield the rows that are not empty."""
+    delimiter = sniffed_delimiter(path)
+    with table_text(path) as file:
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield reader.line_num, cells
+
+
+def count_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def is_wide(path: Path) -> bool:
+    """Whether a table is one of pixels, and not, say, of labels."""
+    first_rows = itertools.islice(table_rows(path), 200)
+    return any(count_filled(cells) >= FEWEST_PIXELS for _, cells in first_rows)
+
+
+def splits_in(cells: list[str], heading: str, path: Path) -> list[str] | None:
+    """The splits that a column names, or None if it is a column of something else."""
+    meanings = {cell: split_of(cell) for cell in {*cells}}
+    unknown = sorted(cell for cell, split in meanings.items() if split is None)
+    if unknown and plain(heading) == "split":
+        raise CapsNetError(
+            f"the split column of {path} has the value {unknown[0]!r}; use train, val or test"
+        )
+    return None if unknown else [str(meanings[cell]) for cell in cells]
+
+
+def chosen_column(choice: str, headings: list[str], path: Path) -> int:
+    """The column that --label-column names: by its heading, as first or last, or from 1."""
+    by_heading = [
+        index for index, heading in enumerate(headings) if plain(heading) == plain(choice)
+    ]
+    if by_heading and plain(choice):
+        return by_heading[0]
+    places = {"first": 0, "last": len(headings) - 1}
+    place = int(choice) - 1 if choice.isdecimal() else places.get(choice.lower(), -1)
+    if not 0 <= place < len(headings):
+        raise CapsNetError(
+            f"{path} has no column {choice}; give a heading, first, last or a number"
+        )
+    return place
+
+
+def label_by_heading(headings: dict[int, str]) -> list[int]:
+    """The columns that may be the label, of those that are no pixels and no file names."""
+    for usual in (LABEL_HEADINGS, MORE_LABEL_HEADINGS):
+        if named := [column for column, heading in headings.items() if plain(heading) in usual]:
+            return named
+    return [column for column, text in headings.items() if plain(text) not in (*ID_HEADINGS, "")]

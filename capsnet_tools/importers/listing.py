@@ -1,0 +1,153 @@
+"""List each picture with its class and its split, from the folders and from tables of labels.
+
+Where both give classes they must agree, since either may be the one that the user means.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from capsnet_support.data.class_names import listed, name_key
+from capsnet_support.data.file_kinds import is_table
+from capsnet_support.data.names import split_of
+from capsnet_support.errors import CapsNetError
+from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, MORE_LABEL_HEADINGS, plain
+from capsnet_tools.importers.label_tables import LabelTable, labels_of, read_label_table
+from capsnet_tools.importers.picture_files import files_in, is_litter, is_picture, note_passed_over
+from capsnet_tools.importers.picture_folders import Layout, find_layout
+from capsnet_tools.importers.picture_index import PictureIndex
+
+LABEL_FILE_NAME = re.compile(r"label|annotation", re.IGNORECASE)
+
+
+@dataclass
+class Listing:
+    classes: dict[Path, str] = field(default_factory=dict)  # by picture
+    splits: dict[Path, str] = field(default_factory=dict)  # a picture that has none is to train on
+    missing: list[str] = field(default_factory=list)  # those that a table names in vain
+
+
+def label_files(files: list[Path], layout: Layout) -> list[Path]:
+    """The files that may give labels, those of the training pictures first."""
+    has_classes = len({*layout.classes.values()}) > 1
+    found = []
+    for path in files:
+        if is_picture(path.name) or is_litter(path.name) or "submission" in path.name.lower():
+            continue
+        if has_classes and layout.class_folders.intersection(path.parents):
+            continue  # it describes one class's pictures
+        is_named_so = LABEL_FILE_NAME.search(path.name)
+        if path.suffix.lower() == ".txt":  # most are a README or a licence
+            if is_named_so or split_of(path.name):
+                found.append(path)
+        elif is_table(path) or path.suffix.lower() == ".jsonl":
+            found.append(path)
+        elif path.suffix.lower() in (".xls", ".xlsx", ".ods") and (is_named_so or not has_classes):
+            raise CapsNetError(
+                f"{path} may hold the labels, and is a workbook; save it as CSV UTF-8"
+            )
+        elif path.suffix.lower() == ".json" and not has_classes and layout.faults:
+            layout.faults.insert(0, (layout.faults[0][0], json_is_not_read(path)))
+    return sorted(found, key=lambda path: split_of_table(path) not in (None, "train"))
+
+
+def json_is_not_read(path: Path) -> str:
+    return f"{path} may hold the labels, but JSON is not read; save them as CSV or JSON Lines"
+
+
+def split_of_table(path: Path) -> str | None:
+    return split_of(path.name) or split_of(path.parent.name)
+
+
+def folder_names_for(labels: list[str], folders: list[str]) -> dict[str, str] | None:
+    """Each label's folder, if the two divide the pictures alike."""
+    pairs = {(name_key(label), folder) for label, folder in {*zip(labels, folders, strict=True)}}
+    is_one_to_one = len(pairs) == len(dict(pairs)) == len({*folders})
+    return dict(pairs) if is_one_to_one else None
+
+
+def names_agreeing_with_folders(
+    table: LabelTable, folders: list[str], classes: set[str]
+) -> dict[str, str]:
+    for column in table.other_columns():
+        if names := folder_names_for(table.column(column), folders):
+            return names
+    if names := folder_names_for(labels_of(table, None, classes), folders):
+        return names
+    raise CapsNetError(
+        f"{table.path} and the folders {listed(sorted({*folders}))} give different classes; for "
+        "the table's, give --label-column, and for the folders', move the table away"
+    )
+
+
+def lacks_labels(table: LabelTable, earlier: list[LabelTable], choice: str | None) -> bool:
+    """As a list of names does, or a competition's test table, which has a column fewer."""
+    if not table.other_columns():
+        return True
+    headings = {plain(heading) for heading in table.headings}
+    has_fewer = any(headings < {*map(plain, each.headings)} for each in earlier)
+    usual = [plain(choice)] if choice else (*LABEL_HEADINGS, *MORE_LABEL_HEADINGS)
+    return has_fewer and split_of_table(table.path) == "test" and not headings.intersection(usual)
+
+
+def add_tables(listing: Listing, tables: list[LabelTable], choice: str | None) -> None:
+    """`listing` comes with the classes that the folders give."""
+    by_folder, labelled = dict(listing.classes), dict[Path, tuple[str, Path]]()
+    folder_names: dict[str, str] = {}
+    for number, table in enumerate(tables):
+        named_split = split_of(table.path.name)
+        splits = table.splits() or [named_split or ""] * len(table.pictures)
+        listing.splits |= {p: s for p, s in zip(table.pictures, splits, strict=True) if s}
+        if lacks_labels(table, tables[:number], choice):
+            continue
+        listing.missing += table.missing
+        classes = {*by_folder.values(), *(label for label, _ in labelled.values())}
+        folders = [by_folder[path] for path in table.pictures if path in by_folder]
+        if len(folders) == len(table.pictures) and len({*folders}) > 1 and not choice:
+            folder_names |= names_agreeing_with_folders(table, folders, classes)
+            continue
+        labels = labels_of(table, choice, classes)
+        for line, path, label in zip(table.lines, table.pictures, labels, strict=True):
+            earlier, source = labelled.setdefault(path, (label, table.path))
+            if name_key(earlier) != name_key(label):
+                raise CapsNetError(
+                    f"line {line} of {table.path} gives {path.name} another label than {source} "
+                    "gave it before; a picture takes one"
+                )
+    # A folder whose pictures a table labels, such as images/, is no class.
+    containers = {by_folder[path] for path in labelled if path in by_folder}
+    listing.classes = {path: name for path, name in by_folder.items() if name not in containers}
+    for path, (label, _) in labelled.items():
+        listing.classes[path] = folder_names.get(name_key(label), label)
+
+
+def list_pictures(source: Path, label_column: str | None, class_level: int | None) -> Listing:
+    """List the pictures of a folder, or of a table of labels, and say what is left out."""
+    root = source if source.is_dir() else source.parent
+    files = list(files_in(root))
+    paths = [path for path in files if is_picture(path.name)]
+    layout = find_layout(root, paths, class_level) if source.is_dir() else Layout()
+    candidates = label_files(files, layout) if source.is_dir() else [source]
+    index = PictureIndex(paths, root) if candidates else PictureIndex([], root)
+    read = (read_label_table(path, index, split_of_table(path)) for path in candidates)
+    tables = [table for table in read if table]
+    listing = Listing(dict(layout.classes), dict(layout.splits))
+    add_tables(listing, tables, label_column)
+    if not source.is_dir() and not (tables and tables[0].splits()):
+        listing.splits = {}  # the table that the user names is to train on, whatever its name
+
+    in_tables = {path for table in tables for path in table.pictures}
+    for pictures, fault in layout.faults:
+        if in_tables.isdisjoint(pictures):
+            raise CapsNetError(fault)
+    if not listing.classes:
+        raise CapsNetError(f"{source} labels no pictures: it needs their names and their classes")
+    if source.is_dir():
+        used = {table.path for table in tables}
+        others = [path for path in files if not is_picture(path.name) and path not in used]
+        note_passed_over(others, "as neither pictures nor tables of their labels")
+    unlabelled = Counter(path.parent for path in paths if path not in listing.classes)
+    counts = [f"{count:,} in {folder}" for folder, count in unlabelled.items()]
+    note_passed_over(counts, "as pictures without a label")
+    return listing

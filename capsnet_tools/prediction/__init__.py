@@ -1,0 +1,1 @@
+"""The inputs and the output formats of predict."""

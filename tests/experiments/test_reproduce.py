@@ -1,0 +1,156 @@
+"""The reproduce command, end to end on a few tiny digits."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+from helpers import outcome, run_file, saved_arrays
+
+import capsnet
+from capsnet_support.errors import Interrupted
+from capsnet_support.training.monitor import Monitor
+from capsnet_tools.experiments import affine, overlap, routing
+from capsnet_tools.experiments.contenders import Contender
+
+
+def tables_in(folder):
+    return list(json.loads((folder / "results.json").read_text())["tables"].values())
+
+
+def test_overlap_scores_its_checkpoint_and_resumes_exactly(tool, tiny, tmp_path, monkeypatch):
+    flags = ["reproduce", "overlap", "--data", tiny, "--preset=deep", "--steps=2", "--output"]
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    printed = tool(*flags, whole).ok().out
+    assert printed.startswith("2 networks, in about ")
+    assert (whole / "results.md").read_text().split("\n!")[0] in printed
+    assert (whole / "drawn-apart.png").read_bytes().startswith(b"\x89PNG")
+
+    data = overlap.arrange(capsnet.load_data(tiny))
+    with capsnet.restore(whole / "deep") as network:  # with no parts
+        found = {}
+        for part in ("validation", "test"):
+            pairs = overlap.fixed_pairs(getattr(data, part))
+            unnamed = network.predict(pairs.images).lengths.argmin(axis=1)  # of three classes
+            found[part] = pairs.labels != unnamed[:, None]
+    ((capsules, baseline, *_, paper),) = tables_in(whole)
+    assert capsules["Pair error, %"] == pytest.approx(100 - 100 * found["test"].all(axis=1).mean())
+    assert capsules["Digit error, %"] == pytest.approx(100 - 100 * found["test"].mean())
+    assert (capsules["Steps"], baseline["Steps"], paper["Pair error, %"]) == (2, 2, 5.2)
+    best = min(run_file(whole / "deep")["history"], key=lambda row: row["val_loss"])
+    assert best["val_accuracy"] == pytest.approx(found["validation"].all(axis=1).mean())
+
+    def stop_at_step_one(log):
+        if log.run.step == 1:
+            raise Interrupted(2)
+
+    def with_another_recipe(*arguments, contenders=overlap.contenders):
+        begun, baseline = contenders(*arguments)
+        return [replace(begun, settings=replace(begun.settings, weight_decay=0.5)), baseline]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Monitor, "stop_if_asked", stop_at_step_one)
+        assert tool(*flags, broken).status == 130
+    tool(*flags, broken, "--seed=1").refused("another --seed")
+    with monkeypatch.context() as patch:  # a later release may have another recipe
+        patch.setattr(overlap, "contenders", with_another_recipe)
+        assert "Resuming at step 1" in tool(*flags, broken).ok().out
+    for name in ("deep", "deep-control"):
+        assert outcome(broken / name) == outcome(whole / name)
+
+
+def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch):
+    flags = ["reproduce", "affine", "--data", tiny, "--preset=deep", "--minutes=1"]
+    monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 30.0)
+    tool(*flags, "--output", tmp_path).ok()
+    final, stopped, by_angle, by_scale = tables_in(tmp_path)
+    assert [row["Steps"] for row in final[:2]] == [2, 2]
+    assert [row["Network"] for row in by_angle] == ["deep, capsules", "deep, baseline"]
+    assert list(by_scale[0])[1:] == ["0.8 to 0.9", "0.9 to 1", "1 to 1.1", "1.1 to 1.2"]
+
+    warped, _ = affine.transformed(affine.arrange(capsnet.load_data(tiny)).test)
+    early = tmp_path / "deep" / f"epoch-{stopped[0]['Steps']}"
+    for row, folder in ((final[0], tmp_path / "deep"), (stopped[0], early)):
+        settings = capsnet.Settings(**run_file(folder)["settings"])
+        result = reference.forward(saved_arrays(folder, "best"), warped.images, [0] * 9, settings)
+        right = result["y_proba"].argmax(axis=1) == warped.labels
+        assert row["Transformed, %"] == pytest.approx(100 * right.mean())
+
+    monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 10.0)
+    monkeypatch.setattr(affine, "results", lambda *_: affine.Results({}, {}))
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    del plan["request"]["bfloat16"]  # as the first release wrote it
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    tool(*flags, "--output", tmp_path, "--bfloat16").refused("another --bfloat16")
+    assert "Network 1/2" not in tool(*flags, "--output", tmp_path).ok().out
+    assert json.loads((tmp_path / "plan.json").read_text())["steps"] == {"deep": 2}
+
+
+def test_slow_first_steps_do_not_set_a_long_runs_length(tiny, tmp_path, monkeypatch):
+    data = affine.arrange(capsnet.load_data(tiny))
+    contender = affine.contenders(["deep"], data, 42, tmp_path)[0]
+    seconds = iter([2.0] * 3 + [0.5] * 100)
+    monkeypatch.setattr("timeit.timeit", lambda *_, **__: next(seconds))
+    assert contender.seconds_per_step(data, timing_seconds=10) == 0.5
+
+
+def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_path, monkeypatch):
+    trained = {}
+
+    def record(contender, data):
+        trained[contender.folder.name] = contender.settings.bfloat16
+
+    monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 1.0)
+    monkeypatch.setattr(Contender, "train", record)
+    monkeypatch.setattr(overlap, "results", lambda *_: overlap.Results({}, {}))
+    flags = ["--data", tiny, "--bfloat16", "--output", tmp_path]
+    tool("reproduce", "routing", *flags).refused("--bfloat16", "deep stem")
+    tool("reproduce", "overlap", *flags).ok()
+    assert trained == {"deep": True, "deep-control": True, "paper": False}
+
+
+def test_routing_compares_table_ones_networks_over_two_seeds(tiny, tmp_path):
+    networks = routing.contenders(["paper"], capsnet.load_data(tiny), 7, tmp_path)
+    assert len({each.folder for each in networks}) == len(networks) == 10
+    assert {
+        (each.settings.routing_rounds, each.settings.reconstruction_weight, each.settings.seed)
+        for each in networks
+        if each.kind != "baseline"
+    } == {(rounds, weight, seed) for rounds in (1, 3) for weight in (0, 0.0005) for seed in (7, 8)}
+
+
+def test_routing_scores_one_network_with_other_rounds(
+    tool, tiny, tiny_arrays, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(routing, "VARIANTS", {"3 rounds": (3, False)})
+    monkeypatch.setattr(routing, "SEEDS", 1)
+    tool("reproduce", "routing", "--data", tiny, "--steps=1", "--output", tmp_path).ok()
+    (capsules, baseline), (by_rounds,) = tables_in(tmp_path)
+    assert (capsules["The paper, on MNIST"], baseline["The paper, on MNIST"]) == (0.35, 0.39)
+    assert capsules["Seed 42"] == capsules["Mean"] == by_rounds["3"]
+    weights = saved_arrays(tmp_path / "paper-3-42", "best")
+    images, labels = tiny_arrays["x_test"][..., None] / 255, tiny_arrays["y_test"]
+    for rounds in range(1, 6):
+        settings = capsnet.Settings(routing_rounds=rounds, conv2_relu=False)
+        lengths = reference.forward(weights, images, labels, settings)["y_proba"]
+        assert by_rounds[str(rounds)] == pytest.approx(100 * (lengths.argmax(1) != labels).mean())
+
+
+def test_what_cannot_be_run_is_refused_and_leaves_nothing(tool, tiny, tiny_arrays, tmp_path):
+    def refused(experiment, arrays, *words):
+        np.savez(tmp_path / "data.npz", **arrays)
+        flags = ["--data", tmp_path / "data.npz", "--output", tmp_path / "out"]
+        tool("reproduce", experiment, *flags).refused(*words)
+
+    x, y, x_test, y_test = tiny_arrays.values()
+    refused("affine", tiny_arrays | {"x_train": 255 - x}, "black background")
+    refused("overlap", tiny_arrays | {"y_test": y_test % 2}, "three classes", "test")
+    refused("routing", {"x_test": x_test, "y_test": y_test}, "training and test")
+    refused("routing", {"x_train": x, "y_train": y}, "training and test")
+    flags = ["reproduce", "affine", "--data", tiny, "--output", tmp_path]
+    tool(*flags, "--minutes=inf").refused("--minutes")
+    tool(*flags).refused("holds other files")
+    assert [path.name for path in tmp_path.iterdir()] == ["data.npz"]
+    (tmp_path / "plan.json").write_text('["the user\'s own"]')
+    tool(*flags).refused("not an experiment's plan")

@@ -1,0 +1,52 @@
+"""A run that ends at chance says so, and a healthy one is left in peace."""
+
+import shlex
+
+import numpy as np
+import pytest
+from helpers import some_digits
+
+from capsnet_support.training.diagnosis import why_at_chance
+
+
+def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path):
+    arrays = {}
+    for part, count in (("train", 60), ("test", 30)):
+        x, y = some_digits(digits, count, 32, range(3), colour=True, part=part)
+        arrays |= {f"x_{part}": 255 - x, f"y_{part}": y}
+    np.savez(tmp_path / "data.npz", **arrays)
+    flags = ["--data", tmp_path / "data.npz", "--checkpoint", tmp_path / "run", "--fast"]
+    flags += ["--preset=paper", "--batch-size=50", "--epochs=2"]
+    for _ in range(2):  # the second finds the run finished
+        result = cli("train", *flags).ok()
+        last_line = result.out.splitlines()[-1]
+        assert (
+            "at chance" in last_line and "saturated" in last_line and "Finished" not in result.out
+        )
+    _, *advised = shlex.split(last_line.rsplit(": python ", 1)[1])
+    healthy = cli(*advised, "--epochs=6").ok()
+    assert healthy.err == "" and healthy.out.splitlines()[-1].startswith("Finished")
+    assert cli("eval", "--checkpoint", advised[-1], "--json").json()["accuracy"] > 0.95
+
+
+LABELS = np.repeat(range(4), [60, 60, 6, 3])
+RIGHT = 0.1 + 0.8 * np.eye(4)[LABELS]
+ALWAYS_THE_FIRST = RIGHT[[0] * 129]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "words"),
+    [
+        (0.9 + ALWAYS_THE_FIRST / 100, "saturated"),
+        (ALWAYS_THE_FIRST / 1000, "flat"),
+        (ALWAYS_THE_FIRST, "every image gets the same class"),
+        (np.roll(RIGHT, 1, axis=1), "do not follow the labels"),
+    ],
+)
+def test_each_cause_is_told_apart(lengths, words):
+    assert words in why_at_chance(lengths, LABELS)
+
+
+@pytest.mark.parametrize("lengths", [RIGHT, RIGHT / 1000, 0.95 + RIGHT / 1000])
+def test_a_network_that_ranks_the_classes_rightly_has_learned(lengths):
+    assert why_at_chance(lengths, LABELS) == ""
