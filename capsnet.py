@@ -24,7 +24,15 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.loading import Source, load_data
 from capsnet_support.errors import CapsNetError, Interrupted
-from capsnet_support.model import deep_stem, gradients, layers, muon, probe, winograd
+from capsnet_support.model import (
+    deep_stem,
+    gradients,
+    layers,
+    muon,
+    pretrained_stem,
+    probe,
+    winograd,
+)
 from capsnet_support.model import parts as hooks
 from capsnet_support.model.layers import conv2d, dense, random_normal, variable
 from capsnet_support.model.network import Network
@@ -237,6 +245,8 @@ def primary_capsules(
     """Images to the primary capsules. `fast` is passed on to a user's step, and changes nothing."""
     if settings.stem == "deep":
         return maps_to_capsules(deep_stem.feature_maps(X, settings, is_training))
+    if settings.stem == "pretrained":
+        return maps_to_capsules(pretrained_stem.feature_maps(X))
     return maps_to_capsules(convolutions(X, settings))
 
 
@@ -331,11 +341,10 @@ def build_graph(
 
 def training_loop(tensors: Tensors, start: starts.Start, strategy: Strategy) -> None:
     """Train the default graph from `start`. On one device, `strategy` passes everything through."""
-    run, data, settings = start.run, start.data, start.run.settings
+    run, settings = start.run, start.run.settings
     X, y, mask_with_labels = tensors["X"], tensors["y"], tensors["mask_with_labels"]
     training_op, loss = tensors["training_op"], strategy.training_loss(tensors)
-    next_batch = start.options.parts.batches or training_batch
-    n_iterations_per_epoch = settings.steps_per_epoch(len(data.train))
+    n_iterations_per_epoch = settings.steps_per_epoch(len(start.data.train))
     saver = tf.train.Saver(max_to_keep=None)
 
     with tf.Session(strategy.target, config=strategy.config) as sess:
@@ -348,7 +357,7 @@ def training_loop(tensors: Tensors, start: starts.Start, strategy: Strategy) -> 
             for epoch in range(len(run.history), settings.epochs):
                 end_of_epoch = (epoch + 1) * n_iterations_per_epoch
                 for step in range(run.step, min(end_of_epoch, monitor.last_step)):
-                    batch = next_batch(data.train, settings, step)
+                    batch = start.next_batch(start.data.train, settings, step)
                     X_batch, y_batch, other_feeds = hooks.unpack_batch(batch, tensors)
                     feed_dict = {
                         X: X_batch,

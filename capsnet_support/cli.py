@@ -47,7 +47,10 @@ def script_parser() -> Parser:
     shapes = choices.add_parser("shapes", help="list the named tensors and count the parameters")
     for command in (training, scoring, shapes):
         add = command.add_argument
-        add("--data", help="mnist, fashion-mnist, an IDX folder or an .npz (the run's, or mnist)")
+        add(
+            "--data",
+            help="mnist, fashion-mnist, mnist-5k, a folder or an .npz (the run's, or mnist)",
+        )
         add(
             "--fast",
             action=argparse.BooleanOptionalAction,
@@ -67,6 +70,7 @@ def script_parser() -> Parser:
     add("--devices", type=at_least(1), default=1, metavar="N", help="divide each batch among N (1)")
     add("--cluster", action="store_true", help="join the workers in TF_CONFIG; this opens a port")
     add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
+    add("--backbone", metavar="FILE", help="the pretrained stem's weights (downloaded once)")
     add(
         "--save-every",
         type=at_least(0.0),

@@ -35,6 +35,7 @@ def train(fit: Callable[..., Run], options: argparse.Namespace) -> None:
         checkpoint=options.checkpoint,
         fast=options.fast,
         init_from=options.init_from,
+        backbone=options.backbone,
         max_steps=options.max_steps,
         save_every=options.save_every,
         memory_limit=options.memory_limit,
@@ -69,7 +70,7 @@ def print_shapes(build_graph: Callable[..., Tensors], options: argparse.Namespac
     if options.data:
         data = load_data(options.data)
         sizes = data.image_shape, len(data.class_names)
-        preset = preset or preset_for(data.train, changes.get("stem"))[0]
+        preset = preset or preset_for(data, changes.get("stem"))[0]
     settings = as_settings(preset, PRESETS["article"], changes)
     with tf.Graph().as_default():
         for name, tensor in build_graph(settings, *sizes, fast=bool(options.fast)).items():

@@ -38,7 +38,9 @@ class Settings:
     fill: str = setting("black", "for the pixels that these uncover", one_of=("black", "border"))
     plain_finish: float = setting(0.0, "last fraction of the run, not augmented", within=(0, 1))
     balance: bool = setting(False, "draw every class equally often")
-    stem: str = setting("article", "the layers before the capsules", one_of=("article", "deep"))
+    stem: str = setting(
+        "article", "the layers before the capsules", one_of=("article", "deep", "pretrained")
+    )
     muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
     weight_decay: float = setting(
         0.02, "of the deep stem's kernels that Muon trains", within=(0, 1)
@@ -118,6 +120,10 @@ PRESETS = {
         schedule="linear", shift=2, warp=1.0, elastic=0.7, erase=0.25, fill="border",
         plain_finish=0.15,
         reconstruction_error="mean", reconstruction_weight=0.392,  # 0.0005 × 784, at any size
+    ),
+    "pretrained": replace(
+        CORRECTED, stem="pretrained", suit_data=True, epoch_steps=30, w_stddev=0.01,
+        learning_rate=0.01, schedule="linear", reconstruction_weight=0.0,
     ),
 }  # fmt: skip
 DEEP = PRESETS["deep"]

@@ -1,6 +1,7 @@
-"""The report's figures. Each takes arrays and returns a matplotlib Figure."""
+"""The figures of the report, the experiments and the notebook, from arrays."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from capsnet_support.arrays import Array
+from capsnet_tools.routing_trace import Round, strongest_by_place
 
 STYLE = {"text.parse_math": False, "font.size": 9}  # a $ in a class's name is a dollar
 
@@ -94,19 +96,59 @@ def grid(images: Array, row_names: list[str], column_names: list[str], cell: flo
     return figure
 
 
-def couplings(image: Array, rounds: list[Array], names: list[str]) -> Figure:
-    """Draw each round's [rows, columns, classes] of couplings, a map for each class."""
-    figure = Figure((len(names) + 2.6, 1.05 * len(rounds) + 0.6), layout="constrained")
-    cells = figure.add_gridspec(len(rounds), len(names) + 1)
-    show(figure.add_subplot(cells[:, 0]), image)
-    low, high = np.min(rounds) - 1e-6, np.max(rounds) + 1e-6
-    for row, maps in enumerate(rounds):
-        for column, name in enumerate(names):
-            axes = figure.add_subplot(cells[row, column + 1], xticks=[], yticks=[])
-            drawn = axes.imshow(maps[..., column], vmin=low, vmax=high)
-            axes.set_title(short(name) if row == 0 else "", fontsize=8)
-            axes.set_ylabel(f"round {row + 1}" if column == 0 else "")
-    figure.colorbar(drawn, ax=figure.axes, label="coupling")
+def routing(
+    image: Array, rounds: list[Round], grid: Sequence[int], names: list[str], trained: int
+) -> Figure:
+    """Where the winning class draws its strongest couplings from, and how the lengths grow."""
+    winner = int(rounds[trained - 1].lengths.argmax())
+    shown = sorted({1, 2, 3, 5, len(rounds)} & {*range(1, len(rounds) + 1)})
+    figure = Figure((9, 4.8), layout="constrained")
+    halves = figure.add_gridspec(2, 1, height_ratios=(2, 3))
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    first, *cells = above.subplots(1, len(shown) + 1)
+    show(first, image)
+    for number, axes in zip(shown, cells, strict=True):
+        places = strongest_by_place(rounds[number - 1].couplings[:, winner], grid)
+        drawn = axes.imshow(places, cmap="Purples", vmin=0, vmax=1)
+        axes.set(title=f"round {number}", xticks=[], yticks=[])
+    above.colorbar(
+        drawn, ax=cells, label=f"strongest coupling\nto {short(names[winner])}", shrink=0.8
+    )
+
+    lengths, spread = below.subplots(1, 2)
+    numbers, by_class = range(1, len(rounds) + 1), np.array([each.lengths for each in rounds]).T
+    for place, label in enumerate(np.argsort(-by_class[:, trained - 1])[:4]):
+        lengths.plot(numbers, by_class[label], "o-", color=f"C{place}", label=short(names[label]))
+    for percent, label in ((100, "largest"), (99, "99th percentile"), (50, "median")):
+        spread.plot(
+            numbers, [np.percentile(each.couplings, percent) for each in rounds], "o-", label=label
+        )
+    for axes, label in ((lengths, "length of the class capsule"), (spread, "coupling")):
+        axes.axvline(trained, color="grey", linestyle=":")
+        axes.set(xlabel=f"round (trained with {trained})", ylabel=label, ylim=(-0.03, 1.03))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend(fontsize=8)
+    return figure
+
+
+def heatmaps(arrays: dict[str, Array], columns: int = 8) -> Figure:
+    """Named matrices on one scale: blue to red about zero if any value is negative."""
+    rows, limit = -(-len(arrays) // columns), max(abs(each).max() for each in arrays.values())
+    is_signed = min(each.min() for each in arrays.values()) < 0
+    figure = Figure((9, 1.2 * rows * max(1, 4 / columns) + 0.5), layout="constrained")
+    for place, (name, values) in enumerate(arrays.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, title=name, xticks=[], yticks=[])
+        colours = "RdBu_r" if is_signed else "Blues"
+        drawn = axes.imshow(values, cmap=colours, vmin=-limit * is_signed, vmax=limit)
+    figure.colorbar(drawn, ax=figure.axes, shrink=0.8)
+    return figure
+
+
+def bars(values: Array, names: list[str], label: str) -> Figure:
+    figure = Figure((5.5, 2.2), layout="constrained")
+    axes = figure.subplots()
+    axes.bar([short(name) for name in names], values)
+    axes.set(xlabel="class", ylabel=label)
     return figure
 
 

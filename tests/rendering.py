@@ -117,3 +117,21 @@ def render(form, digits, folder):
         picture, options = draw(digit, rng)
         picture.save(folder / f"{index:05}.{suffixes[index % len(suffixes)]}", **options)
     return folder
+
+
+def write_row(page, text, left, top, height, digits, advance=1.0):
+    """Dark digits of about that height, with signs by the same pen. A space is a wide gap."""
+    pen, side, line = ImageDraw.Draw(page), round(1.4 * height), max(2, height // 9)
+    for sign in text:
+        if sign.isdigit():
+            ink = Image.fromarray(digits["x_test"][100 * int(sign)])
+            ink = ink.resize((side, side), Image.Resampling.BICUBIC)
+            page.paste(25, (left - side // 7, top - side // 7), ink)
+        elif sign == ".":
+            pen.circle((left + line, top + height - line // 2), 0.8 * line, 25)
+        elif sign == ",":
+            pen.line((left + 2 * line, top + height - line, left, top + 1.25 * height), 25, line)
+        elif sign == "-":
+            pen.line((left, top + height // 2, left + 0.7 * height, top + height // 2), 25, line)
+        left += round(height * advance * {".": 0.45, ",": 0.45, " ": 2.5}.get(sign, 1.15))
+    return page

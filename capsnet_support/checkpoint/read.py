@@ -131,7 +131,7 @@ def run_from_shapes(prefix: Path) -> Run:
     """A checkpoint with no record, such as the article's listing writes, tells only its shapes."""
     with reading(prefix) as name:
         shapes = dict(tf.train.list_variables(name))
-        if "down1/kernel" in shapes:
+        if "down1/kernel" in shapes or "backbone/layernorm.bias" in shapes:
             raise CapsNetError(f"{prefix} does not tell its image size; put its run.json beside it")
         settings, first = (DEEP, "stem1") if "stem1/kernel" in shapes else (Settings(), "conv1")
         channels, classes = shapes[f"{first}/kernel"][2], shapes["W"][2]

@@ -44,6 +44,7 @@ class Run:
     pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
     keeps_copies_together: bool = False  # in the validation split, if we made it
     converted: bool = False  # whether the data was brought to an earlier network's form
+    sure_lead: float = 0.7  # an answer whose capsule leads by less is doubtful
     at_chance: str = ""  # the cause, if the best checkpoint validates at chance
     # What the user's own parts compute (model/probe.py), and the hashes of the images by split.
     probes: dict[str, list[list[float]]] = field(default_factory=dict, repr=False)

@@ -19,14 +19,17 @@ def balanced_order(labels: Array, rng: RandomState) -> Array:
     return rng.permutation(np.concatenate(rows))[: len(labels)]
 
 
-def training_batch(train: Split, settings: Settings, step: int) -> tuple[Array, Array]:
-    """Return a step's images and labels. Seed and step decide them, so resumes are exact."""
-    steps_per_epoch = settings.steps_per_epoch(len(train))
+def batch_rows(train: Split, settings: Settings, step: int) -> Array:
     passes, position = divmod(step, math.ceil(len(train) / settings.batch_size))
     rng = random_state(settings.seed, "order", passes)
     order = balanced_order(train.labels, rng) if settings.balance else rng.permutation(len(train))
-    start = position * settings.batch_size
-    batch = train[order[start : start + settings.batch_size]]
+    return order[position * settings.batch_size :][: settings.batch_size]
+
+
+def training_batch(train: Split, settings: Settings, step: int) -> tuple[Array, Array]:
+    """Return a step's images and labels. Seed and step decide them, so resumes are exact."""
+    batch = train[batch_rows(train, settings, step)]
+    steps_per_epoch = settings.steps_per_epoch(len(train))
     steps_left = settings.epochs * steps_per_epoch - step
     if 0 < steps_left <= settings.plain_finish * settings.epochs * steps_per_epoch:
         return batch.images, batch.labels

@@ -12,9 +12,11 @@ from capsnet_support.arrays import Array, ImageShape
 class Split:
     pixels: Array  # [images, height, width, channels], 0 to 255
     labels: Array  # [images], int64
+    features: Array | None = None  # a frozen backbone's: [images, plain and perhaps mirrored, 768]
 
     def __getitem__(self, rows: Array | slice) -> "Split":
-        return Split(self.pixels[rows], self.labels[rows])
+        features = None if self.features is None else self.features[rows]
+        return Split(self.pixels[rows], self.labels[rows], features)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -34,6 +36,7 @@ class Dataset:
     class_names: list[str]
     first_label: int = 0  # the number by which the data calls the first class
     pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
+    is_cropped: bool = False  # whether prepare cropped photos to their shape, or stretched them
 
     @property
     def image_shape(self) -> ImageShape:

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.record import Run
+from capsnet_support.data import bundled
+from capsnet_support.data.bundled import bundled_digits
 from capsnet_support.data.class_names import as_names
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
@@ -66,11 +68,13 @@ def read_source(source: Source, admit: Admit) -> tuple[str, dict[str, Array]]:
         return IN_MEMORY, given_arrays(source)
     if source == IN_MEMORY:
         raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
+    if source == bundled.NAME:
+        return bundled.NAME, read_npz(bundled_digits(), admit)
     path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
     origin = str(source if source in DOWNLOADS else path)
     if not path.exists():
         raise CapsNetError(
-            f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, a folder or an .npz"
+            f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, mnist-5k, or a path"
         )
     if found := set_in_folder(path) if path.is_dir() else set_of_file(path):
         return origin, found.read(admit)
@@ -182,4 +186,4 @@ def load_data(
             pixels = {k: rescaled(v, pixel_range, run.pixel_range) for k, v in pixels.items()}
             pixel_range = run.pixel_range
     data = as_dataset(origin, pixels, checked_classes(arrays, run, any_classes))
-    return replace(data, pixel_range=pixel_range)
+    return replace(data, pixel_range=pixel_range, is_cropped=bool(np.any(arrays.get("cropped"))))

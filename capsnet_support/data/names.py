@@ -12,7 +12,7 @@ KIND_WORDS = {
     **dict.fromkeys(("y", "label", "labels", "target", "targets"), "y"),
 }
 FILLERS = ("set", "data", "dataset", "orig")
-EXTRA_KEYS = ("class_names", "first_label", "pixel_range")  # beside the images and labels
+EXTRA_KEYS = ("class_names", "first_label", "pixel_range", "cropped")
 CLASS_NAME_KEYS = ("classnames", "classes", "labelnames", "targetnames", "listclasses", "names")
 
 

@@ -52,9 +52,11 @@ def are_centred(pixels: Array, tolerance: float) -> Array:
     return np.asarray(abs(centres - 14) < tolerance)
 
 
-def preparation_of(train: Split) -> str:
+def preparation_of(data: Dataset) -> str:
     """How `predict` is to prepare a picture: "mnist" if these are centred as MNIST is."""
-    sample = sample_of(train.pixels)
+    if data.is_cropped:
+        return "crop"
+    sample = sample_of(data.train.pixels)
     if sample.shape[1:] != MNIST_SHAPE or np.median(sample) > 0:
         return "resize"
     # That preparation also brightens the ink, which would hide a class that is dim.
@@ -79,7 +81,7 @@ def have_other_background(pixels: Array, run: Run) -> Array:
     """Whether each image is on a background that the network has never seen."""
     if takes_mnist_form(run):
         return shades(pixels) > DARK
-    if run.ground not in ("dark", "light"):
+    if run.ground not in ("dark", "light") or run.settings.stem == "pretrained":
         return np.zeros(len(pixels), bool)
     is_opposite = shades(pixels) > LIGHT if run.ground == "dark" else shades(pixels) < DARK
     is_grey = np.array(
@@ -103,7 +105,7 @@ def as_mnist_digit(image: Array) -> Array:
     require("pictures")
     from capsnet_support.pictures import decode, fit_to_network
 
-    digit = fit_to_network.Form(MNIST_SHAPE, as_mnist=True).of(decode.as_picture(grey[..., None]))
+    digit = fit_to_network.Form(MNIST_SHAPE, "mnist").of(decode.as_picture(grey[..., None]))
     return np.zeros(MNIST_SHAPE, np.uint8) if digit is None else digit
 
 

@@ -4,6 +4,7 @@ import math
 
 from capsnet_support.arrays import ImageShape
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model import backbone
 from capsnet_support.model.sizes import (
     CAPS1_DIMS,
     CAPS2_DIMS,
@@ -22,6 +23,9 @@ def count_map_values(settings: Settings, shape: ImageShape) -> int:
     if settings.stem == "deep":
         layers = plan_stem(shape, settings.stem_side)
         return math.prod(shape) + sum(math.prod(layer.convolved) * layer.maps for layer in layers)
+    if settings.stem == "pretrained":  # it keeps no gradients, so only one block counts
+        tokens = math.prod(backbone.patch_grid(*shape[:2]))
+        return math.prod(shape) + 4 * tokens * backbone.WIDTH
     return shape[0] * shape[1] * FEATURE_MAPS
 
 

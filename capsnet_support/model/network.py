@@ -84,7 +84,10 @@ class Network:
         fixed = dict(zip(derived, self.session.run(derived), strict=True))
         for start in range(0, len(split), size):
             batch = split[start : start + size]
-            yield fixed | {self.tensors["X"]: batch.images, self.tensors["y"]: batch.labels}
+            feed = fixed | {self.tensors["X"]: batch.images, self.tensors["y"]: batch.labels}
+            if batch.features is not None:
+                feed[self.tensors["features"]] = batch.features[:, 0]
+            yield feed
 
     def fetch(
         self,

@@ -3,6 +3,7 @@
 import math
 
 from capsnet_support.arrays import ImageShape
+from capsnet_support.model import backbone
 from capsnet_support.model.stem_plan import plan_stem, reduction
 from capsnet_support.settings import Settings
 
@@ -22,6 +23,8 @@ def capsule_grid(settings: Settings, shape: ImageShape) -> tuple[int, int, int]:
     if settings.stem == "deep":
         last = plan_stem(shape, settings.stem_side)[-1]
         return *last.size, last.maps // CAPS1_DIMS
+    if settings.stem == "pretrained":
+        return 1, 1, 2 * backbone.WIDTH // CAPS1_DIMS
     return conv2_size(shape[0]), conv2_size(shape[1]), FEATURE_MAPS // CAPS1_DIMS
 
 

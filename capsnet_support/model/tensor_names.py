@@ -14,6 +14,7 @@ BY_CLASS = ("image", "", "class", "", "")
 AXES: dict[str, tuple[str, ...]] = {
     "X": ("image", "row", "column", "channel"),
     **dict.fromkeys(["conv1", "conv2", "stem", "down"], MAPS),
+    **dict.fromkeys(["features", "dropout"], ("image", "feature")),
     **dict.fromkeys(["caps1_raw", "caps1_output"], ("image", "primary capsule", "")),
     **dict.fromkeys(["W_init", "W"], ("", "primary capsule", "class", "", "")),
     "caps1_output_expanded": ("image", "primary capsule", "", ""),

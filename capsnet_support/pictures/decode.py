@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import pillow_heif
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
 from capsnet_support.arrays import Array
@@ -14,7 +15,8 @@ from capsnet_support.data.file_kinds import foreign_kind
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.deep_greys import extremes, is_deep, to_eight_bits
 
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF")
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
+pillow_heif.register_heif_opener()
 PIXEL_LIMIT = 250_000_000
 Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT  # Pillow's own limit is lower than a phone's camera
 WORKING_SIDE = 1024  # larger pictures are reduced to about this as they are read
@@ -54,8 +56,6 @@ def upright_turn(file: Image.Image) -> Image.Transpose | None:
 def why_unidentified(path: Path) -> str:
     if not path.stat().st_size:
         return "is empty"
-    if path.suffix.lower() in (".heic", ".heif"):
-        return "is a HEIC photo, which is not read; save it as JPEG"
     kind = foreign_kind(path)
     if kind and "one picture" not in kind:
         return f"is {kind}"

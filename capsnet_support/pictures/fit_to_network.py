@@ -13,20 +13,25 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.network_form import DARK, in_network_form, sample_of, shades
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.decode import decoded, read_pages
-from capsnet_support.pictures.handwriting.mnist_form import prepare_digit
+from capsnet_support.pictures.handwriting.page import prepare_digit
 
 NEARLY_WHITE = 200
+LEAST_KEPT = 0.75  # of a picture's length
 
 
 @dataclass(frozen=True)
 class Form:
     shape: ImageShape
-    as_mnist: bool = False
+    preparation: str = "resize"  # or "crop" or "mnist"
     pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
 
     @classmethod
     def of_run(cls, run: Run, preparation: str | None = None) -> Self:
-        return cls(run.image_shape, (preparation or run.preparation) == "mnist", run.pixel_range)
+        return cls(run.image_shape, preparation or run.preparation, run.pixel_range)
+
+    @property
+    def as_mnist(self) -> bool:
+        return self.preparation == "mnist"
 
     def __post_init__(self) -> None:
         if self.as_mnist and self.shape != (28, 28, 1):
@@ -42,6 +47,8 @@ class Form:
         """Bytes of `shape`, or None if no digit is found."""
         if self.as_mnist:
             return prepare_digit(picture.convert("RGBA"))
+        if self.preparation == "crop":
+            picture = cropped(picture, self.shape)
         return resize(picture, self.shape)
 
     def fits(self, pixels: Array) -> bool:
@@ -60,6 +67,19 @@ def opaque(picture: Image.Image) -> Image.Image:
     is_white = len(shown) > 0 and (shown.min(axis=1) >= NEARLY_WHITE).mean() > 0.9
     background = Image.new("RGBA", picture.size, "black" if is_white else "white")
     return Image.alpha_composite(background, picture).convert("RGB")
+
+
+def cropped(picture: Image.Image, shape: ImageShape) -> Image.Image:
+    """The picture's middle, in the proportions of `shape`. A long one is also padded."""
+    picture, aspect = opaque(picture), shape[1] / shape[0]
+    inside = min(picture.width / aspect, picture.height)  # the height of a frame within it
+    around = max(picture.width / aspect, picture.height)  # and of a frame around it
+    height = max(inside, LEAST_KEPT * around)
+    size = max(1, round(height * aspect)), max(1, round(height))
+    mean_colour = picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))
+    frame = Image.new("RGB", size, mean_colour)
+    frame.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
+    return frame
 
 
 def resize(picture: Image.Image, shape: ImageShape) -> Array:

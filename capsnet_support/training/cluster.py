@@ -20,7 +20,16 @@ from capsnet_support.training.tf_config import bypass_proxies, wait_for
 
 MESSAGE_WORDS = 2**17  # of 8 bytes; a collective has one fixed shape
 APART = tf.RunOptions(experimental={"collective_graph_key": 2})  # from the loop's own sums
-RUN_PROGRESS = ("step", "seconds", "epoch_loss_sum", "best_loss", "best", "latest", "history")
+RUN_PROGRESS = (
+    "step",
+    "seconds",
+    "epoch_loss_sum",
+    "best_loss",
+    "best",
+    "latest",
+    "history",
+    "at_chance",
+)
 LOST_PEER = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,

@@ -12,6 +12,7 @@ from capsnet_support.checkpoint.write import write_checkpoint
 from capsnet_support.errors import CapsNetError, Interrupted
 from capsnet_support.messages import say
 from capsnet_support.model.network import Network
+from capsnet_support.scoring.doubt import choose_sure_lead
 from capsnet_support.tf1 import tf
 from capsnet_support.training.diagnosis import advice_at_chance, why_at_chance
 from capsnet_support.training.one_device import Strategy
@@ -114,6 +115,7 @@ class Monitor:
         )
         if improved:
             run.best_loss = row["val_loss"]
+            run.sure_lead = choose_sure_lead(self.lengths, self.data.validation.labels)
             run.at_chance = why_at_chance(self.lengths, self.data.validation.labels)
         self.save(best=improved)
 

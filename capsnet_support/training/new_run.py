@@ -18,6 +18,7 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import say
 from capsnet_support.model.memory import training_memory_gb
 from capsnet_support.model.probe import probe_parts
+from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.settings import Settings, as_flags
 from capsnet_support.training.auto_settings import (
     SMALLEST_BATCH,
@@ -87,12 +88,15 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     if earlier and converted:
         data = in_form_of(data, earlier)
         say("The images have another background than the checkpoint's, and are brought to its form")
-    preset, reason = (None, "") if has_recipe else preset_for(data.train, stem)
+    preset, reason = (None, "") if has_recipe else preset_for(data, stem)
     settings = options.settings_over(base, preset)
     sizes = data.image_shape, len(data.class_names)
     options.admit(with_smallest_batch(options, settings), *sizes)
     if preset:
         say(f"Preset: {preset}, {reason}")
+    if settings.stem == "deep" and drawn_shape(settings, data.image_shape) != data.image_shape:
+        height, width, _ = drawn_shape(settings, data.image_shape)
+        say(f"The deep stem shrinks these images to {width}×{height}; --stem-side keeps more")
     chosen: list[str] = []
     if settings.suit_data:
         settings, chosen = settings_from_data(options, settings, data)
@@ -102,7 +106,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         data.class_names,
         data=data.source,
         data_fingerprint=data.fingerprint(),
-        preparation=earlier.preparation if earlier and converted else preparation_of(data.train),
+        preparation=earlier.preparation if earlier and converted else preparation_of(data),
         init_from=options.origin,
         parts=options.parts.names(),
         suited=chosen,

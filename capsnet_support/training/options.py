@@ -28,6 +28,7 @@ class TrainOptions:
     parts: Parts
     changes: dict[str, Any]  # of single settings
     init_from: str | Path | None = None
+    backbone: str | Path | None = None
     fast: bool | None = None
     max_steps: int | None = None
     save_every: float = SAVE_EVERY_SECONDS
@@ -46,7 +47,7 @@ class TrainOptions:
         """Sort `fit`'s keywords into parts, options and changes of single settings."""
         changes = dict(keywords)
         parts = Parts(**{spec.name: changes.pop(spec.name, None) for spec in fields(Parts)})
-        names = ("init_from", "fast", "max_steps", "save_every", "memory_limit")
+        names = ("init_from", "backbone", "fast", "max_steps", "save_every", "memory_limit")
         options = {name: changes.pop(name) for name in names if name in changes}
         if options.get("max_steps") is not None:
             options["max_steps"] = math.ceil(options["max_steps"])

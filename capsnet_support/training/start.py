@@ -21,16 +21,21 @@ from capsnet_support.checkpoint.read import (
     with_recovery_hint,
 )
 from capsnet_support.checkpoint.record import RUN_FILE, Run
+from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.data.hashes import seen_hashes
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import flag, note, say
+from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.model.network import Network
+from capsnet_support.model.parts import Batches
+from capsnet_support.model.pretrained_stem import STATISTICS
 from capsnet_support.model.probe import check_parts_to_restore, check_parts_to_resume, probe_parts
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
+from capsnet_support.training.features import data_with_features, feature_batches
 from capsnet_support.training.new_run import new_run, training_data
 from capsnet_support.training.one_device import Strategy
 from capsnet_support.training.options import TrainOptions
@@ -38,7 +43,7 @@ from capsnet_support.training.options import TrainOptions
 CLASS_VARIABLES = ("W", "hidden1/kernel")  # these have a part for each class
 
 
-@dataclass(frozen=True)
+@dataclass
 class Start:
     kind: Literal["fresh", "resumed", "other weights", "article's checkpoint"]
     options: TrainOptions
@@ -49,6 +54,13 @@ class Start:
     @property
     def is_fast(self) -> bool:
         return self.run.settings.is_fast(self.options.fast)
+
+    @functools.cached_property
+    def next_batch(self) -> Batches:
+        own = self.options.parts.batches
+        if self.data.train.features is not None:
+            return feature_batches(own)
+        return own or training_batch
 
     def build(self, settings: Settings, optimiser: bool = True) -> Tensors:
         """The script's graph, for this run's images, classes and parts."""
@@ -64,10 +76,16 @@ class Start:
             take_what_fits(session, variables, self)
         elif self.kind != "fresh":
             assign(session, variables, self.weights)
+        elif self.weights:
+            assign(session, [each for each in variables if is_backbone(each.op.name)], self.weights)
+        has_statistics = STATISTICS[0] in self.weights
         self.weights.clear()  # they are as large as the network
         if self.kind == "article's checkpoint":  # which does not record its loss
             self.run.best_loss = network.score(self.data.validation)[0]["loss"]
         strategy.synchronise(session, self.run, max_steps=self.options.max_steps)
+        if "dropout" in network.tensors and self.run.settings.stem == "pretrained":
+            is_new = not (has_statistics or self.run.step)
+            self.data = data_with_features(self.data, network, set_statistics=is_new)
 
 
 def settings_to_resume(options: TrainOptions, run: Run) -> Settings:
@@ -118,6 +136,16 @@ def resume(options: TrainOptions) -> Start:
     return Start("resumed", options, run, data, weights)
 
 
+def is_backbone(name: str) -> bool:
+    return name.startswith("backbone/")
+
+
+def first_backbone(options: TrainOptions, run: Run) -> Weights:
+    if run.settings.stem != "pretrained":
+        return {}
+    return read_backbone(options.backbone, run.image_shape)
+
+
 def from_other_weights(options: TrainOptions, checkpoint: str | Path) -> Start:
     earlier, _, weights = read_checkpoint(checkpoint)
     check_parts_to_restore(earlier, options.parts, options.build_graph, checkpoint)
@@ -130,6 +158,8 @@ def from_other_weights(options: TrainOptions, checkpoint: str | Path) -> Start:
             f"Note: the data has {present} of the checkpoint's {len(run.class_names)} classes, "
             "and the run keeps them all; if its classes are new ones, give it class_names"
         )
+    if not any(map(is_backbone, weights)):
+        weights |= first_backbone(options, run)
     return Start("other weights", options, run, data, weights)
 
 
@@ -142,7 +172,8 @@ def plan_start(options: TrainOptions) -> Start:
     if is_prefix(folder):
         run, data = new_run(options, run_from_shapes(folder))
         return Start("article's checkpoint", options, run, data, read_variables(folder))
-    return Start("fresh", options, *new_run(options, None))
+    run, data = new_run(options, None)
+    return Start("fresh", options, run, data, first_backbone(options, run))
 
 
 @contextlib.contextmanager

@@ -1,28 +1,35 @@
-"""Classify pictures, or the rows of a table."""
+"""Read the numbers in pictures, or classify pictures or the rows of a table."""
 
 import argparse
+import contextlib
+import string
 import sys
 from pathlib import Path
 
 import capsnet
 from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
+from capsnet_support.messages import note, printable
+from capsnet_support.model.network import Network
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import pictures_in
 from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
 
-DEFAULT_NETWORK = shipped_network(Path("pretrained-deep"))
+READER = Path("pretrained-reader")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER", help="pictures, or pixel tables")
-    add("--checkpoint", help="a run's folder (the pretrained deep network)")
-    add("--preparation", choices=("mnist", "resize"), help="(as the training pictures were)")
-    add("--digits", action="store_true", help="read every digit in a picture, row by row")
+    add("--checkpoint", help="a run's folder (the shipped reader of numbers)")
+    add(
+        "--preparation", choices=("mnist", "resize", "crop"), help="(as the training pictures were)"
+    )
+    add("--digits", action="store_true", help="also give each digit's box and lengths")
     add("--save-inputs", type=Path, metavar="FOLDER", help="save what the network saw, as PNGs")
-    add("--save-boxes", type=Path, metavar="FOLDER", help="with --digits, save marked copies")
+    add("--save-boxes", type=Path, metavar="FOLDER", help="save copies with the digits marked")
     add("--label-column", metavar="COLUMN", help="a table's column that is no pixel")
     switch = argparse.BooleanOptionalAction
     add("--transpose", action=switch, help="swap a table's rows and columns (on for EMNIST's)")
@@ -33,8 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_options(options: argparse.Namespace) -> None:
-    if options.save_boxes and not options.digits:
-        raise CapsNetError("--save-boxes needs --digits")
     if options.digits and (options.kaggle or any(map(holds_table, options.paths))):
         raise CapsNetError("--digits reads pictures, and goes with neither a table nor --kaggle")
     for folder in filter(Path.is_dir, options.paths):
@@ -58,16 +63,38 @@ def extra_columns(options: argparse.Namespace) -> list[str]:
     return columns
 
 
+def reads_pages(options: argparse.Namespace, run: Run, as_mnist: bool) -> bool:
+    """A network of digits reads all that is there. One of other signs does so on request."""
+    if (options.digits or options.save_boxes) and not as_mnist:
+        raise CapsNetError("--digits and --save-boxes need a network of digits in MNIST's form")
+    is_of_digits = {*run.class_names} <= {*string.digits}
+    has_pictures = not all(map(holds_table, options.paths))
+    return as_mnist and has_pictures and bool(is_of_digits or options.digits or options.save_boxes)
+
+
 def run(options: argparse.Namespace) -> None:
     require("pictures")
-    from capsnet_tools.prediction.answers import BATCH_SIZE, answer_all
+    from capsnet_support.pictures.fit_to_network import Form
+    from capsnet_tools.prediction.answers import BATCH_SIZE, answers_for
     from capsnet_tools.prediction.inputs import read_inputs
 
     check_options(options)
-    checkpoint, failures = options.checkpoint or DEFAULT_NETWORK, list[Path]()
-    with capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE) as network:
-        inputs = read_inputs(options, network.run, failures)
-        rows, names = answer_all(network, inputs, options.save_boxes), network.run.class_names
+    failures: list[Path] = []
+    with contextlib.ExitStack() as stack:
+
+        def opened(checkpoint: str | Path) -> Network:
+            return stack.enter_context(
+                capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE)
+            )
+
+        network, reader = opened(options.checkpoint or shipped_network(READER)), None
+        form = Form.of_run(network.run, options.preparation)
+        if reads_pages(options, network.run, form.as_mnist):
+            is_reader = network.run.parts.get("batches") == "reader_batch"
+            reader = network if is_reader else opened(shipped_network(READER))
+        note(printable(f"Network: {options.checkpoint or READER}"))
+        inputs = read_inputs(options, form, network.run, reader is not None, failures)
+        rows, names = answers_for(inputs, network, reader, options), network.run.class_names
         if options.csv:
             print_csv(rows, names, extra_columns(options))
         else:

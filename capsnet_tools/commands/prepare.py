@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", type=Path, help="a folder, a zip, a CSV of pixels or of labels, or arrays")
     add("--output", type=Path, required=True, help="the .npz to write")
     add("--overwrite", action="store_true", help="replace the output if it exists")
-    add("--size", type=size, help="SIDE or WIDTHxHEIGHT (32, or a smaller own size)")
+    add("--size", type=size, help="SIDE or WIDTHxHEIGHT (196 for photos, else 32 at most)")
     add("--grey", action="store_true", help="drop the colour")
     add("--like", metavar="CHECKPOINT", help="take its size, channels, preparation and classes")
     add("--test", type=Path, metavar="SOURCE", help="a second source, to test on")
@@ -82,7 +82,8 @@ def read_all(options: argparse.Namespace) -> Labelled:
         if "test" in data.splits:
             raise CapsNetError(f"{options.source} has a test split already; leave out --test")
         _, height, width, channels = data.pixels.shape
-        form = asked.like or Form((height, width, channels), pixel_range=data.pixel_range)
+        preparation = "crop" if data.is_cropped else "resize"
+        form = asked.like or Form((height, width, channels), preparation, data.pixel_range)
         test = read_labelled(options.test, replace(asked, like=form))
         test.splits = ["test"] * len(test.splits)
         data = concatenated([data, test])
@@ -127,7 +128,7 @@ def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
         "Next: " + command("train", *start, "--data", options.output, "--checkpoint", folder),
     ]
     train = Split(arrays["x_train"], arrays["y_train"])
-    if kind_of_images(train[:: len(train) // 100 + 1]) == PHOTOS:
+    if "cropped" in arrays or kind_of_images(train[:: len(train) // 100 + 1]) == PHOTOS:
         lines.append("If a mirror image has the same class, add --flip")
     return "\n".join(map(printable, lines))
 

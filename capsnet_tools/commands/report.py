@@ -26,10 +26,10 @@ from capsnet_support.messages import flag, printable
 from capsnet_support.model.parts import DEFAULT_PARTS
 from capsnet_support.model.probe import check_parts_to_restore
 from capsnet_support.model.sizes import CAPS2_DIMS, capsule_grid, drawn_shape
-from capsnet_support.model.tensor_names import round_suffix
 from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics, confusion_counts
 from capsnet_support.scoring.split import split_to_score
 from capsnet_support.scoring.text import class_cells, seen_sentence
+from capsnet_tools.routing_trace import MOST_ROUNDS, trace_image
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,17 +102,28 @@ def nudged_drawings(network: Network, image: Array) -> Array:
     return np.reshape(drawings, (len(NUDGES), dims, *drawn_size(network)))
 
 
-def coupling_maps(network: Network, image: Array) -> list[Array]:
-    """Each round's [rows, columns, classes], averaged over a place's capsules by their lengths."""
-    rows, columns, _ = capsule_grid(network.run.settings, network.run.image_shape)
-    lengths = np.linalg.norm(network.fetch("caps1_output", image), axis=-1) + 1e-9
-    lengths = lengths.reshape(rows, columns, -1, 1)
-    maps = []
-    for number in range(1, network.run.settings.routing_rounds + 1):
-        weights = network.fetch(f"routing_weights{round_suffix(number)}", image)
-        weights = weights.reshape(*lengths.shape[:3], -1)
-        maps.append((weights * lengths).sum(axis=2) / lengths.sum(axis=2))
-    return maps
+def decoder_sections(
+    network: Network, examples: Split, image: Array, name: str
+) -> Iterator[Section]:
+    from capsnet_tools import figures
+
+    run, names = network.run, figures.drawable_names(network.run.class_names)
+    inputs, drawn = (
+        network.fetch(name, examples.images).reshape(-1, *drawn_size(network))
+        for name in ("X_flat", "decoder_output")
+    )
+    black = BLACK_RECONSTRUCTIONS * (run.settings.decoder_activation == "softmax")
+    text = "Each class's first image, and what the decoder draws from the longest capsule." + black
+    columns = [names[label] for label in examples.labels]
+    figure = figures.grid(np.array([inputs, drawn]), ["input", "drawn"], columns, 0.8)
+    yield Section("reconstructions", "Reconstructions", text, figure)
+
+    nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
+    dimensions = numbered_classes(CAPS2_DIMS)
+    figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
+    text = f"One image of the class {name}. Each column moves one of its capsule's 16 dimensions."
+    text += " The softmax blackens these too." * bool(black)
+    yield Section("dimensions", "What the dimensions mean", text, figure)
 
 
 def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section]:
@@ -141,32 +152,20 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     yield Section("mistakes", "The most confident mistakes", text, gallery)
 
     examples = split[np.unique(split.labels, return_index=True)[1][:MOST_CLASSES]]
-    inputs, drawn = (
-        network.fetch(name, examples.images).reshape(-1, *drawn_size(network))
-        for name in ("X_flat", "decoder_output")
-    )
-    black = BLACK_RECONSTRUCTIONS * (run.settings.decoder_activation == "softmax")
-    text = "Each class's first image, and what the decoder draws from the longest capsule." + black
-    columns = [names[label] for label in examples.labels]
-    figure = figures.grid(np.array([inputs, drawn]), ["input", "drawn"], columns, 0.8)
-    yield Section("reconstructions", "Reconstructions", text, figure)
-
     example = examples[len(examples) // 2 :][:1]
     image, name = example.images[0], run.class_names[example.labels[0]]
-    nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
-    dimensions = numbered_classes(CAPS2_DIMS)
-    figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
-    text = f"One image of the class {name}. Each column moves one of its capsule's 16 dimensions."
-    text += " The softmax blackens these too." * bool(black)
-    yield Section("dimensions", "What the dimensions mean", text, figure)
+    if run.settings.reconstruction_weight:  # or the decoder has learned nothing
+        yield from decoder_sections(network, examples, image, name)
 
-    shown = np.sort(np.argsort(-network.fetch("y_proba", image).ravel())[:MOST_CLASSES])
-    maps = [each[..., shown] for each in coupling_maps(network, image)]
+    trained = run.settings.routing_rounds
+    rounds = trace_image(network, image, max(MOST_ROUNDS, trained))
     text = (
-        "The share that the primary capsules at each place send to each class, longer capsules "
-        "counting for more. Round 1 shares equally; then agreement draws the shares to a class."
+        "One image's routing, continued beyond the trained rounds. The maps show each place's "
+        "strongest coupling to the winning class. A few couplings grow, and most hardly move."
     )
-    figure = figures.couplings(image, maps, [names[label] for label in shown])
+    figure = figures.routing(
+        image, rounds, capsule_grid(run.settings, run.image_shape), names, trained
+    )
     yield Section("couplings", "Routing, round by round", text, figure)
 
 

@@ -1,24 +1,28 @@
 """Read the listed pictures of a folder, all in one form."""
 
+import contextlib
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from capsnet_support.data.formats import check_data_size
+from capsnet_support.data.formats import DATA_LIMIT_GB, check_data_size
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
 from capsnet_support.messages import note, printable
+from capsnet_support.model.backbone import PATCH, SIDE
 from capsnet_support.model.sizes import MIN_IMAGE_SIDE
 from capsnet_support.pictures.decode import deep_values, page_sizes, read_pages
 from capsnet_support.pictures.deep_greys import range_holding
 from capsnet_support.pictures.fit_to_network import Form
+from capsnet_support.training.auto_settings import SMALLEST_PHOTO, are_photos
 from capsnet_tools.importers.listing import list_pictures
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.split import Labelled
 
 DEFAULT_SIDE = 32
+SAMPLED_PICTURES = 100
 
 
 @dataclass
@@ -42,25 +46,43 @@ def surveyed(paths: list[Path]) -> Survey:
     return survey
 
 
-def own_sides(survey: Survey) -> tuple[int, int]:
-    """The pictures' own size if they share a small one, and otherwise the default."""
-    sizes = {size for pages in survey.sizes.values() for size in pages}
-    if len(sizes) == 1:
-        width, height = sizes.pop()
-        if MIN_IMAGE_SIDE <= min(width, height) <= max(width, height) <= DEFAULT_SIDE:
-            return height, width
-    return DEFAULT_SIDE, DEFAULT_SIDE
+def show_photos(survey: Survey, pixel_range: list[float] | None) -> bool:
+    """Judged on a sample, as train judges the prepared images."""
+    paths, form = list(survey.sizes), Form((SMALLEST_PHOTO, SMALLEST_PHOTO, 3))
+    sample = []
+    for path in paths[:: len(paths) // SAMPLED_PICTURES + 1]:
+        with contextlib.suppress(CapsNetError):  # it is reported when the pictures are read
+            sample.append(form.of(next(read_pages(path, pixel_range, SIDE)).image))
+    return bool(sample) and are_photos(np.array(sample))
+
+
+def default_form(survey: Survey, pixel_range: list[float] | None) -> Form:
+    """Photos get the backbone's size. Others get 32×32, or a smaller size that they share."""
+    sizes = [size for pages in survey.sizes.values() for size in pages]
+    usual_side = int(np.median([min(size) for size in sizes] or [0]))
+    if usual_side >= SMALLEST_PHOTO and show_photos(survey, pixel_range):
+        affordable = math.isqrt(int(DATA_LIMIT_GB * 1e9 / 3 / len(sizes)))
+        side = min(SIDE, usual_side, max(SMALLEST_PHOTO, affordable // PATCH * PATCH))
+        return Form((side, side, 3), "crop")
+    if len({*sizes}) == 1 and MIN_IMAGE_SIDE <= min(sizes[0]) <= max(sizes[0]) <= DEFAULT_SIDE:
+        width, height = sizes[0]
+        return Form((height, width, 3))
+    return Form((DEFAULT_SIDE, DEFAULT_SIDE, 3))
 
 
 def read_pictures(source: Path, options: ReadOptions) -> Labelled:
     listing = list_pictures(source, options.label_column, options.class_level)
     survey = surveyed(list(listing.classes))
-    form = options.like or Form((*(options.sides or own_sides(survey)), 3))
-    if survey.deep_values and not (form.pixel_range or form.as_mnist):
-        form = replace(form, pixel_range=range_holding(survey.deep_values))
+    pixel_range = range_holding(survey.deep_values) if survey.deep_values else None
+    form = options.like or (
+        Form((*options.sides, 3)) if options.sides else default_form(survey, pixel_range)
+    )
+    if not (form.pixel_range or form.as_mnist):
+        form = replace(form, pixel_range=pixel_range)
     count = sum(map(len, survey.sizes.values()))
     check_data_size(source, count * math.prod(form.shape))
     data = Labelled(np.empty((count, *form.shape), np.uint8), [], [], None, form.pixel_range)
+    data.is_cropped = form.preparation == "crop"
     faults = listing.missing + survey.faults
     for path in with_progress(survey.sizes, "pictures"):
         try:

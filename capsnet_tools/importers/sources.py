@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -134,7 +135,9 @@ def from_arrays(found: PublishedSet, source: Path, options: ReadOptions) -> Labe
         pixels = reshaped(pixels.swapaxes(1, 2) if options.transpose else pixels, source, options)
         labels = [classes.names[label] for label in classes.labels[split]]
         splits.append(Labelled(pixels, labels, [split] * len(labels), classes.names, pixel_range))
-    return concatenated(splits)
+    was_cropped = np.any(arrays.get("cropped")) and not options.sides
+    is_cropped = options.like.preparation == "crop" if options.like else bool(was_cropped)
+    return replace(concatenated(splits), is_cropped=is_cropped)
 
 
 def is_pixel_table(path: Path) -> bool:

@@ -19,6 +19,7 @@ class Labelled:
     splits: list[str]  # for each image: train, val or test
     class_names: list[str] | None = None  # if they have an order of their own
     pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
+    is_cropped: bool = False  # to their shape, where other pictures are stretched
 
 
 def concatenated(sets: list[Labelled]) -> Labelled:
@@ -30,6 +31,7 @@ def concatenated(sets: list[Labelled]) -> Labelled:
         [split for each in sets for split in each.splits],
         sets[0].class_names,
         next((each.pixel_range for each in sets if each.pixel_range), None),
+        sets[0].is_cropped,
     )
 
 
@@ -67,6 +69,8 @@ def as_arrays(data: Labelled, test_fraction: float, seed: int) -> dict[str, Arra
         }
     if labels.min() > 0:  # or they could be taken to count from 1
         arrays["first_label"] = np.array(0)
+    if data.is_cropped:
+        arrays["cropped"] = np.array(True)
     if data.pixel_range:
         arrays["pixel_range"] = np.array(data.pixel_range)
     return arrays

@@ -1,62 +1,49 @@
-"""Classify predict's inputs, and say how sure each answer is."""
+"""Answer predict's inputs in order: the images in batches, and the pages of numbers one by one."""
 
+import argparse
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
-import numpy as np
-
-import capsnet
 from capsnet_support.arrays import Array
-from capsnet_tools.prediction.inputs import Input, PngFolder, with_boxes
+from capsnet_support.model.network import Network
+from capsnet_support.pictures.decode import as_picture
+from capsnet_tools.prediction.classify import classified, lengths_of
+from capsnet_tools.prediction.inputs import Input
+from capsnet_tools.prediction.numbers import read_numbers
 from capsnet_tools.prediction.output import Answer
+from capsnet_tools.prediction.saved_pictures import PngFolder, with_boxes
 
 BATCH_SIZE = 50
 
 
-SURE_LEAD = 0.7  # of the longest capsule over the next; docs/pictures.md has what it catches
+def heading(source: Input) -> Answer:
+    places = {"id": source.id, "page": source.page}
+    return {"file": str(source.path)} | {k: v for k, v in places.items() if v is not None}
 
 
-def is_doubtful(lengths: Array) -> bool:
-    second, longest = np.sort(lengths)[-2:]
-    return bool(longest - second < SURE_LEAD)
-
-
-def answer(lengths: Array, class_names: list[str]) -> Answer:
-    return {
-        "label": class_names[lengths.argmax()],
-        "lengths": [round(float(length), 6) for length in lengths],
-        "doubtful": is_doubtful(lengths),
-    }
-
-
-def as_row(source: Input, answers: list[Answer]) -> Answer:
-    row: Answer = {"file": str(source.path), "label": None, "lengths": None, "blank": not answers}
-    row["doubtful"] = source.is_several or any(each["doubtful"] for each in answers)
-    if source.id is not None:
-        row["id"] = source.id
-    if source.page is not None:
-        row["page"] = source.page
-    if source.places is None:
-        return row | {key: each[key] for each in answers for key in ("label", "lengths")}
-    digits = [each | place for each, place in zip(answers, source.places, strict=True)]
-    lines = itertools.groupby(digits, lambda digit: digit["row"])
-    text = "\n".join("".join(digit["label"] for digit in line) for _, line in lines)
-    return row | {"text": text, "digits": digits}
-
-
-def answer_all(
-    network: capsnet.Network, inputs: Iterator[Input], boxes_folder: Path | None = None
+def answers_for(
+    inputs: Iterator[Input], network: Network, reader: Network | None, options: argparse.Namespace
 ) -> Iterator[Answer]:
-    boxes = PngFolder(boxes_folder) if boxes_folder else None
-    while batch := list(itertools.islice(inputs, BATCH_SIZE)):
-        images = [pixels / 255 for source in batch for pixels in source.images]
-        results: Iterator[Array] = iter(
-            network.fetch("y_proba", images)[:, 0, :, 0] if images else []
-        )
+    """`reader` is the network that finds the digits, if the inputs are pages."""
+    seen = PngFolder(options.save_inputs) if options.save_inputs else None
+    marked = PngFolder(options.save_boxes) if options.save_boxes else None
+    # A page holds its whole picture, so few are kept at a time.
+    while batch := list(itertools.islice(inputs, 8 if reader else BATCH_SIZE)):
+        ready = [source.image for source in batch if source.image is not None]
+        results: Iterator[Array] = iter(lengths_of(network, ready) if ready else [])
         for source in batch:
-            answers = [answer(next(results), network.run.class_names) for _ in source.images]
-            row = as_row(source, answers)
-            if boxes and source.picture:
-                boxes.save(with_boxes(source.picture, row["digits"]), source.path.stem)
-            yield row
+            answer: Answer = {"label": None, "text": "", "lengths": None, "doubtful": False}
+            images = []
+            if source.image is not None:
+                answer = classified(next(results), network.run)
+                answer["text"], images = answer["label"], [source.image]
+            elif reader and source.picture:
+                answer, images = read_numbers(source, reader, network)
+                if marked:
+                    marked.save(with_boxes(source.picture, answer["digits"]), source.path.stem)
+                if not options.digits:
+                    del answer["digits"]
+            if seen:
+                for image in images:
+                    seen.save(as_picture(image), source.stem)
+            yield heading(source) | answer | {"blank": answer["label"] is None}

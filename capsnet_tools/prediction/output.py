@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from capsnet_support.data.class_names import NUMBER
 from capsnet_support.messages import note, on_terminal, printable
 
 Answer = dict[str, Any]
@@ -24,10 +23,10 @@ def print_text(rows: Iterable[Answer], class_names: list[str]) -> None:
     for row in rows:
         if row["blank"]:
             answer = "blank"
-        elif "digits" in row:
-            doubts = [str(n) for n, digit in enumerate(row["digits"], 1) if digit["doubtful"]]
-            answer = row["text"].replace("\n", " / ")
-            answer += f"  doubtful: digit {', '.join(doubts)}" if doubts else ""
+        elif "digits" in row or row["lengths"] is None:
+            doubts = [str(n) for n, each in enumerate(row.get("digits", []), 1) if each["doubtful"]]
+            answer = row["text"].replace("\n", " / ") + "  doubtful" * row["doubtful"]
+            answer += f": digit {', '.join(doubts)}" if doubts else ""
         else:
             pairs = zip(class_names, row["lengths"], strict=True)
             lengths = " ".join(f"{name}={length:.2f}" for name, length in pairs)
@@ -46,7 +45,7 @@ def as_text_cell(text: str) -> str:
     """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
     text = re.sub(r"[^\t\r\n]+", lambda piece: printable(piece[0]), text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return "'" + text if is_formula and not NUMBER.fullmatch(text) else text
+    return "'" + text if is_formula and not re.fullmatch(r"[-+][0-9.,]*[0-9][.,]?", text) else text
 
 
 def use_utf8() -> None:

@@ -12,7 +12,6 @@ from PIL import Image
 
 import capsnet
 from capsnet_support.data.network_form import preparation_of
-from capsnet_tools.prediction.answers import SURE_LEAD
 from capsnet_tools.prediction.output import as_text_cell, print_csv, print_kaggle
 
 
@@ -32,7 +31,7 @@ def test_phone_photos_are_classified_as_well_as_clean_digits(tool, digit_run, di
 def test_only_a_network_of_centred_digits_prepares_as_mnist(digit_run, digits, tmp_path):
     assert run_file(digit_run)["preparation"] == "mnist"
     np.savez(tmp_path / "moved.npz", **digits | {"x_train": np.roll(digits["x_train"], 2, axis=1)})
-    assert preparation_of(capsnet.load_data(tmp_path / "moved.npz").train) == "resize"
+    assert preparation_of(capsnet.load_data(tmp_path / "moved.npz")) == "resize"
 
 
 @pytest.fixture
@@ -54,9 +53,10 @@ def test_each_output_gives_the_networks_lengths_and_keeps_names_as_text(tool, na
         {
             "file": "=a.PNG",
             "label": name,
+            "text": name,
             "lengths": pytest.approx(lengths, abs=1e-5),
             "blank": False,
-            "doubtful": bool(np.diff(np.sort(lengths))[-1] < SURE_LEAD),
+            "doubtful": bool(np.diff(np.sort(lengths))[-1] < run_file(named_run)["sure_lead"]),
         }
     ]
     assert tool(*command).ok().out.startswith(f"=a.PNG: {name}  (")
@@ -76,7 +76,9 @@ def test_bad_files_are_named_and_the_rest_classified(tool, named_run, picture, t
     found = [(row["file"], row["blank"], row["label"] is None) for row in json.loads(result.out)]
     assert found == [("=a.PNG", False, False), ("white.bmp", True, True)]
     causes = ["cut.png", "huge.png is past the limit", "text.jpg", "absent.png"]
-    assert all(cause in line for cause, line in zip(causes, result.err.splitlines(), strict=True))
+    assert all(
+        cause in line for cause, line in zip(causes, result.err.splitlines()[1:], strict=True)
+    )
 
 
 def test_an_empty_folder_is_refused(tool, named_run, tmp_path):

@@ -2,11 +2,13 @@ import base64
 import re
 
 import numpy as np
+import reference
 from helpers import saved_arrays
 
 import capsnet
 from capsnet_support.scoring.metrics import confusion_counts
 from capsnet_tools.commands import report
+from capsnet_tools.routing_trace import trace_image
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(tool, cli, named_run, tmp_path):
@@ -32,7 +34,8 @@ def test_nudges_and_couplings(digit_run, digits):
     image, weights = digits["x_test"][300], saved_arrays(digit_run, "best")
     with capsnet.restore(digit_run) as network:
         drawings = report.nudged_drawings(network, image)
-        first, second = report.coupling_maps(network, image)
+        rounds = trace_image(network, image)
+        predictions = network.fetch("caps1_output", image)[0]
         layer = network.fetch("decoder_input", image)[0]
     layer[3 * 16 + 5] += 0.25  # the image is a 3
     for name in ("hidden1", "hidden2", "decoder_output"):
@@ -41,6 +44,6 @@ def test_nudges_and_couplings(digit_run, digits):
     np.testing.assert_allclose(
         drawings[-1, 5].ravel(), 1 / (1 + np.exp(-before_activation)), atol=1e-5
     )
-    np.testing.assert_allclose(first, np.full((6, 6, 10), 0.1), rtol=1e-5)
-    np.testing.assert_allclose(second.sum(-1), 1, rtol=1e-5)
-    assert second.mean((0, 1)).argmax() == 3
+    for count in (1, 2, 7):
+        expected = reference.route(predictions, weights["W"], count)
+        np.testing.assert_allclose(rounds[count - 1].capsules, expected, atol=1e-4)

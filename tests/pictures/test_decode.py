@@ -91,3 +91,8 @@ def test_a_tiff_whose_white_is_zero_is_no_negative(dtype, seven, tmp_path):
     content = (tmp_path / "a.tif").read_bytes()
     (tmp_path / "a.tif").write_bytes(content.replace(black_is_zero, white_is_zero))
     np.testing.assert_array_equal(grey(tmp_path / "a.tif"), seven)
+
+
+def test_an_iphones_heic_is_read(seven, tool, tmp_path):
+    Image.fromarray(seven).convert("RGB").save(tmp_path / "IMG_0001.HEIC", "HEIF", quality=90)
+    assert abs(grey(tmp_path / "IMG_0001.HEIC") - seven).mean() < 3

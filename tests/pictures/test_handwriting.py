@@ -8,8 +8,6 @@ import rendering
 from PIL import Image, ImageDraw
 from test_mnist_form import likeness, prepared
 
-from capsnet_tools.prediction.answers import is_doubtful
-
 
 @pytest.mark.parametrize("paper", ["ruled", "squared", "boxed"])
 def test_printed_lines_are_not_ink(paper, digits):
@@ -54,7 +52,7 @@ def test_rows_are_read_in_order_under_uneven_light(digits, tool, tmp_path):
     assert [row["row"] for row in table] == list("111111222222333333")
 
     result = tool(*command[:2], "--json")
-    assert "18 marks" in result.err and "--digits" in result.err and result.json()[0]["doubtful"]
+    assert result.json()[0]["label"] == found["text"] and "pretrained-reader" in result.err
 
 
 def test_a_detached_flag_belongs_to_its_five(tool, tmp_path):
@@ -65,8 +63,3 @@ def test_a_detached_flag_belongs_to_its_five(tool, tmp_path):
     draw.line([(150, 50), (140, 145)], 0, 5)
     page.save(tmp_path / "51.png")
     assert tool("predict", tmp_path, "--digits", "--json").json()[0]["text"] == "51"
-
-
-def test_doubt_is_a_short_lead():
-    assert not is_doubtful(np.array([0.05, 0.93, 0.1]))
-    assert is_doubtful(np.array([0.05, 0.9, 0.6])) and is_doubtful(np.array([0.05, 0.4, 0.1]))

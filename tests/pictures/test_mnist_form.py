@@ -6,7 +6,7 @@ import rendering
 from helpers import read_picture
 from PIL import Image, ImageDraw
 
-from capsnet_support.pictures.handwriting.mnist_form import prepare_digit
+from capsnet_support.pictures.handwriting.page import prepare_digit
 
 
 def prepared(picture):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from capsnet_support.scoring.doubt import choose_sure_lead, leads
 from capsnet_support.scoring.metrics import accuracy_interval, classification_metrics, roc_auc
 from capsnet_support.scoring.text import results_as_text
 
@@ -36,3 +37,10 @@ def test_the_area_under_the_roc_curve_is_mann_and_whitneys_u(members, others):
     wins = stats.mannwhitneyu(members, others, method="asymptotic").statistic
     expected = wins / len(members) / len(others)
     assert roc_auc(np.array(members + others), is_member) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("errors", "marked"), [(0, 0.003), (30, 0.09), (130, 0.3), (500, 0.75)])
+def test_a_run_marks_more_answers_the_more_it_gets_wrong(errors, marked):
+    lengths = np.c_[np.linspace(0.1, 0.9, 1000), np.full(1000, 0.1)]
+    threshold = choose_sure_lead(lengths, np.arange(1000) < errors)
+    assert (leads(lengths) < threshold).mean() == pytest.approx(marked, abs=0.005)

@@ -7,7 +7,7 @@ from helpers import without_kinks
 
 import capsnet
 from capsnet_support.data.batches import training_batch
-from capsnet_support.training import cluster
+from capsnet_support.training import cluster, start
 
 at_step, number, *flags = sys.argv[1:]
 
@@ -19,6 +19,6 @@ def batch_and_signal(train, settings, step):
 
 
 cluster.SILENT_SECONDS = int(os.environ["SILENT_SECONDS"])
-capsnet.training_batch = batch_and_signal
+start.training_batch = batch_and_signal
 with without_kinks():
     sys.exit(capsnet.main(["train", *flags]))

@@ -98,3 +98,23 @@ def find_ink(grey: Array) -> Array:
     if noise_level(ink) > 0.01 and max(grey.shape) > 100:
         ink = ndimage.uniform_filter(ink, 3)
     return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)
+
+
+def without_dark_margin(grey: Array) -> Array:
+    """Paint over what lies around the paper, such as a scanner's lid or a dark table."""
+    small = scaled(grey, fitted(grey.shape, min(THUMBNAIL, max(grey.shape))), "BOX")
+    is_dark = small < 0.4 * np.percentile(small, 90)
+    window = max(7, min(small.shape) // 25)
+    broad = ndimage.grey_opening(is_dark, window, mode="nearest")
+    inner, _ = ndimage.label(broad)
+    margin = np.isin(inner, [*{*inner[[0, -1]].ravel(), *inner[:, [0, -1]].ravel()} - {0}])
+    if not 0 < margin.mean() < 0.85:
+        return grey
+    # Paper is a light rectangle. What remains around light strokes on black is neither.
+    rest = ~margin
+    if rest[bounds(rest)].mean() < 0.88 or is_dark[rest].mean() > 0.2:
+        return grey
+    if not is_dark[ndimage.minimum_filter(rest, 5)].any() and rest.mean() < 0.4:
+        return grey  # a bold, upright 1
+    covered = scaled(ndimage.maximum_filter(margin, 5), grey.shape) > 0
+    return np.where(covered, np.median(small[rest]), grey).astype(np.float32)

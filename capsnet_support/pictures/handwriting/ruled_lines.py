@@ -158,6 +158,25 @@ def without_rules(ink: Array) -> Array:
     lines = printed_lines(straight_lines(ink, False) + straight_lines(ink.T, True), ink)
     if not lines:
         return ink
+    cleaned = erased(ink, lines)
+    if is_tight_crop(ink, cleaned, lines):
+        return ink
+    printed = [line for line in lines if not is_tall_one(line, ink, cleaned)]
+    return cleaned if len(printed) == len(lines) else erased(ink, printed) if printed else ink
+
+
+def is_tall_one(line: Line, ink: Array, cleaned: Array) -> bool:
+    """In a close crop of a row, a 1 runs from edge to edge. It is like the writing beside it."""
+    if not line.runs_down or cleaned.max() <= FAINTEST_INK:
+        return False
+    strength = np.percentile(cleaned[cleaned > FAINTEST_INK], 90)
+    is_as_dark = np.median(ink.T[strip_around(line, ink.T.shape)].max(axis=0)) > 0.6 * strength
+    written_rows = (cleaned > 0.6 * strength).any(axis=1).sum()
+    is_inside = 2 < line.rows.mean() < ink.shape[1] - 3
+    return bool(is_as_dark and is_inside and written_rows > 0.7 * len(line.columns))
+
+
+def erased(ink: Array, lines: list[Line]) -> Array:
     cleaned, off_the_lines = ink.copy(), np.ones(ink.shape, bool)
     for line in lines:
         erase(cleaned.T if line.runs_down else cleaned, line)
@@ -170,4 +189,4 @@ def without_rules(ink: Array) -> Array:
         region = regions[box] == number
         if max(region.shape) <= longest_dot and not off_the_lines[box][region].any():
             cleaned[box][region] = 0
-    return ink if is_tight_crop(ink, cleaned, lines) else cleaned
+    return cleaned

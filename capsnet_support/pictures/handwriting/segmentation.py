@@ -1,16 +1,20 @@
-"""Gather the ink into marks, one for each digit, and put them in reading order."""
+"""Gather the ink into connected marks, and the marks into rows.
+
+Which marks make a digit is not decided here, but by the network, in reading.py.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box
 
-MOST_PIECES = 2000  # the lightest of any more are dust
-MANY_DIGITS = 6  # fewer large pieces may all belong to one digit
+MOST_PIECES = 20_000  # a picture with more is no writing
+SMALLEST_WRITING = 7  # pixels
+INK_THRESHOLD = 0.3  # of the writing's strength
+SHORTEST_DIGIT = 0.45  # of its row's height
 
 
 @dataclass(eq=False)
@@ -26,6 +30,12 @@ class Mark:
     @property
     def box(self) -> Box:
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+
+@dataclass
+class TextRow:
+    marks: list[Mark]
+    height: float  # of its usual digit
 
 
 def joined(marks: list[Mark]) -> Mark:
@@ -53,85 +63,35 @@ def hugs_the_edge(piece: Mark, shape: tuple[int, ...]) -> bool:
     return bool(distances.min() <= near / 3 and np.percentile(distances, 90) <= near)
 
 
-def is_dust(piece: Mark, shape: tuple[int, ...]) -> bool:
-    return bool(max(piece.height, piece.width) < max(6, 0.015 * max(shape)))
+def is_stroke(mark: Mark) -> bool:
+    """As against a speck or a blot, whatever the page's size."""
+    size = max(mark.height, mark.width)
+    return bool(size >= SMALLEST_WRITING and len(mark.points) < 0.6 * size**2)
 
 
-def find_pieces(ink: Array) -> list[Mark]:
-    """The threshold follows the writing's own strength, whatever a speck or an edge has."""
-    faint = pieces_of(ink, FAINTEST_INK)
-    writing = [piece for piece in faint if not is_dust(piece, ink.shape)]
-    inner = [piece for piece in writing if not hugs_the_edge(piece, ink.shape)]
-    if not inner:
-        return []
-    strength = np.percentile(ink[tuple(joined(inner).points.T)], 90)
-    pieces = pieces_of(ink, max(FAINTEST_INK / 2, 0.3 * strength))
-    return [piece for piece in pieces if not hugs_the_edge(piece, ink.shape)]
-
-
-def usual_mark(marks: list[Mark]) -> Mark:
-    """Half of all the ink is in lighter marks than this one."""
-    by_mass = sorted(marks, key=lambda mark: mark.mass)
-    totals = np.cumsum([mark.mass for mark in by_mass])
-    return by_mass[int(np.searchsorted(totals, totals[-1] / 2))]
-
-
-def belongs_to(piece: Mark, mark: Mark, usual_height: float) -> bool:
-    """Whether a piece is part of a digit, as the flag of a 5 or half of a broken stroke is.
-
-    `usual_height` is that of the page's digits, or infinite if it has too few to tell.
-    """
-    short, tall = sorted([piece.height, mark.height])
-    size = min(tall, usual_height)
-    overlap = min(piece.right, mark.right) - max(piece.left, mark.left)
-    rows_apart = max(piece.top, mark.top) - min(piece.bottom, mark.bottom)
-    if -overlap > 0.3 * size or rows_apart > 0.3 * size:
-        return False
-    gap = KDTree(mark.points).query(piece.points[:: len(piece.points) // 200 + 1])[0].min()
-    if max(piece.height, piece.width) < 0.12 * size:  # a speck, or a crumb of a faint stroke
-        return bool(gap < 0.1 * size)
-    if short < 0.4 * size:
-        return bool(gap < 0.3 * size)
-    if rows_apart > -0.3 * short:  # one above the other
-        fits_a_row = short + tall + rows_apart < 1.4 * usual_height
-        return bool(overlap > 0 and gap < (0.2 if fits_a_row else 0.07) * size)
-    if short < 0.7 * size and overlap > 0:
-        return bool(gap < 0.15 * size)
-    is_narrow = piece.width + mark.width - overlap < 0.85 * (short + tall + rows_apart)
-    if is_narrow and overlap > -0.05 * size and gap < 0.09 * size:  # the two strokes of a 4
-        return True
-    return bool(overlap > 0.6 * min(piece.width, mark.width) and gap < 0.12 * size)
-
-
-def gathered(pieces: list[Mark], usual_height: float, shape: tuple[int, ...]) -> list[Mark]:
-    """Join each piece to the nearest heavier one that it belongs to."""
-    marks: list[Mark] = []
-    for piece in pieces:
-        middle = piece.points.mean(axis=0)
-        owners = [mark for mark in marks if belongs_to(piece, mark, usual_height)]
-        if owners:
-            owner = min(owners, key=lambda mark: np.hypot(*(mark.points - middle).T).min())
-            marks[marks.index(owner)] = joined([owner, piece])
-        elif not is_dust(piece, shape):
-            marks.append(piece)
-    return marks
+def usual_height(marks: list[Mark]) -> float:
+    """Half of the ink, dashes apart, is in marks that are no higher."""
+    upright = [mark for mark in marks if 4 * mark.height > mark.width] or marks
+    upright = sorted(upright, key=lambda mark: mark.height)
+    totals = np.cumsum([mark.mass for mark in upright])
+    return float(upright[int(np.searchsorted(totals, totals[-1] / 2))].height)
 
 
 def find_marks(ink: Array) -> list[Mark]:
-    """Each digit's ink, without the specks."""
-    pieces = find_pieces(ink)
-    if not pieces:
+    """The threshold follows the writing's own strength, whatever a speck or an edge has."""
+    faint = [piece for piece in pieces_of(ink, FAINTEST_INK) if is_stroke(piece)]
+    inner = [piece for piece in faint if not hugs_the_edge(piece, ink.shape)]
+    if not inner:
         return []
-    usual = usual_mark(pieces)
-    heights = [piece.height for piece in pieces if piece.mass > 0.3 * usual.mass]
-    usual_height = float(np.median(heights)) if len(heights) >= MANY_DIGITS else np.inf
-    marks = gathered(pieces, usual_height, ink.shape)
-    marks = gathered(marks, usual_height, ink.shape)  # crumbs may have closed a gap
-    if not marks:
-        return []
-    usual = usual_mark(marks)
-    shortest = 0.35 * min(usual.height, usual_height)
-    return [mark for mark in marks if mark.mass >= 0.1 * usual.mass and mark.height >= shortest]
+    strength, height = np.percentile(ink[tuple(joined(inner).points.T)], 90), usual_height(inner)
+
+    def is_edge_of_a_box(piece: Mark) -> bool:
+        is_like_the_writing = height > 0.55 * len(ink) and 0.6 < piece.height / height < 1.4
+        is_cut_off = piece.width < 4 and (piece.left == 0 or piece.right == ink.shape[1])
+        return hugs_the_edge(piece, ink.shape) and (is_cut_off or not is_like_the_writing)
+
+    pieces = pieces_of(ink, max(FAINTEST_INK / 2, INK_THRESHOLD * strength))
+    return [piece for piece in pieces if not is_edge_of_a_box(piece)]
 
 
 def level_fraction(mark: Mark, other: Mark) -> float:
@@ -140,13 +100,53 @@ def level_fraction(mark: Mark, other: Mark) -> float:
     return float(level / min(mark.height, other.height))
 
 
-def in_rows(marks: list[Mark]) -> list[list[Mark]]:
-    """Rows from the top, each from the left. A row may slope: a mark follows its neighbours."""
-    rows: list[list[Mark]] = []
+def box_gaps(mark: Mark, others: Array) -> Array:
+    """The distances from a mark to other boxes, each given as top, left, bottom and right."""
+    top, left, bottom, right = others.T
+    down = np.maximum(top - mark.bottom, mark.top - bottom).clip(0)
+    across = np.maximum(left - mark.right, mark.left - right).clip(0)
+    return np.asarray(np.hypot(2 * down, across))  # a row goes on sideways
+
+
+def boxes_of(marks: list[Mark]) -> Array:
+    return np.array([(mark.top, mark.left, mark.bottom, mark.right) for mark in marks])
+
+
+def level_groups(marks: list[Mark]) -> list[list[Mark]]:
+    """A row may slope, so each mark follows its neighbours on the left."""
+    groups: list[list[Mark]] = []
     for mark in sorted(marks, key=lambda mark: mark.left + mark.right):
-        fractions = [max(level_fraction(mark, other) for other in row[-3:]) for row in rows]
-        if max(fractions, default=0) > 0.25:
-            rows[int(np.argmax(fractions))].append(mark)
+        levels = [max(level_fraction(mark, other) for other in group[-3:]) for group in groups]
+        if max(levels, default=0) > 0.25:
+            groups[int(np.argmax(levels))].append(mark)
         else:
-            rows.append([mark])
-    return sorted(rows, key=lambda row: float(np.mean([mark.top + mark.bottom for mark in row])))
+            groups.append([mark])
+    # The halves of a broken digit lie one just above the other, and are no two rows.
+    for group in [group for group in groups if len(group) <= 2]:
+        whole = joined(group)
+        for other in groups:
+            if other is not group and box_gaps(whole, boxes_of(other)).min() < 0.3 * whole.height:
+                other += group
+                groups.remove(group)
+                break
+    return groups
+
+
+def in_rows(marks: list[Mark]) -> list[TextRow]:
+    """Rows from the top. The largest writing gathers the small marks near it, and so on down."""
+    rows: list[TextRow] = []
+    while strokes := [mark for mark in marks if is_stroke(mark)]:
+        height = usual_height(strokes)
+        tall = {mark for mark in strokes if mark.height >= SHORTEST_DIGIT * height}
+        if rows and height < 0.2 * rows[0].height:
+            break  # it is dust, beside writing that large
+        groups = level_groups([mark for mark in strokes if mark in tall])
+        found = [TextRow(group, usual_height(group)) for group in groups]
+        owners = [row for row in found for _ in row.marks]
+        boxes, far = boxes_of([mark for row in found for mark in row.marks]), list[Mark]()
+        for mark in (mark for mark in marks if mark not in tall):
+            gaps = box_gaps(mark, boxes)
+            nearest = owners[gaps.argmin()]
+            (nearest.marks if gaps.min() < nearest.height else far).append(mark)
+        rows, marks = rows + found, far
+    return sorted(rows, key=lambda row: float(np.mean([m.top + m.bottom for m in row.marks])))

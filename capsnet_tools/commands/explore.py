@@ -1,0 +1,55 @@
+"""Draw a digit in the browser, and watch every tensor of the network."""
+
+import argparse
+import logging
+import threading
+import webbrowser
+from pathlib import Path
+
+from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.errors import CapsNetError
+from capsnet_support.extras import require
+from capsnet_support.messages import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("picture", nargs="?", type=Path, help="a picture to begin with")
+    add("--checkpoint", help="a run's folder (the shipped network with the article's layers)")
+    add("--port", type=port, default=0, metavar="N", help="on 127.0.0.1 (any free one)")
+    add("--no-browser", action="store_true", help="only print the address")
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) < 2**16:
+        raise argparse.ArgumentTypeError("must be from 0 to 65535")
+    return int(text)
+
+
+def run(options: argparse.Namespace) -> None:
+    require("explore")
+    import waitress
+
+    from capsnet_support.pictures.fit_to_network import pixels_for
+    from capsnet_tools.explorer.model import Explored
+    from capsnet_tools.explorer.server import UPLOAD_MEGABYTES, create_app
+
+    model = Explored(options.checkpoint or shipped_network(Path("pretrained")))
+    app = create_app(model, pixels_for(options.picture, model.run) if options.picture else None)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests do wait their turn
+    try:
+        server = waitress.create_server(
+            app,
+            host="127.0.0.1",
+            port=options.port,
+            max_request_body_size=2 * UPLOAD_MEGABYTES * 10**6,
+        )
+    except OSError as error:
+        raise CapsNetError(
+            f"cannot listen on port {options.port} ({error.strerror}); choose another --port"
+        ) from error
+    address = f"http://127.0.0.1:{server.effective_port}/"
+    say(f"Exploring at {address} until you press Ctrl-C")
+    if not options.no_browser:
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    server.run()

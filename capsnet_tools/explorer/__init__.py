@@ -1,0 +1,1 @@
+"""The server of explore. The page is in static/."""

@@ -1,0 +1,102 @@
+"""The script's graph in a Session, with every tensor's value for the image on the page."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import capsnet
+from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.read import assign, find_checkpoint, read_checkpoint
+from capsnet_support.model.parts import DEFAULT_PARTS
+from capsnet_support.model.probe import check_parts_to_restore
+from capsnet_support.model.sizes import capsule_grid, drawn_shape
+from capsnet_support.tf1 import tf
+from capsnet_tools.explorer.inputs import examples_for
+from capsnet_tools.routing_trace import MOST_ROUNDS, Round, RoutingTracer
+
+TOY_SHAPE = (6, 2, 2)  # primary capsules, classes, dimensions
+SAME_FOR_EVERY_IMAGE = ("W_init", "W", "W_tiled")
+NOT_SHOWN = ("caps2_output", "learning_rate", "is_training", "dropout")
+
+
+class Explored:
+    def __init__(self, checkpoint: str | Path) -> None:
+        self.checkpoint = checkpoint
+        self.run, self.prefix, weights = read_checkpoint(checkpoint)
+        check_parts_to_restore(self.run, DEFAULT_PARTS, capsnet.build_graph, checkpoint)
+        self.network = capsnet.open_network(self.run, weights, batch_size=1)
+        self.session, self.tensors = self.network.session, self.network.tensors
+        self.names = [name for name in self.tensors if name not in NOT_SHOWN]
+        self.grid = capsule_grid(self.run.settings, self.run.image_shape)
+        self.drawn_shape = drawn_shape(self.run.settings, self.run.image_shape)
+        self.examples = examples_for(self.run)
+        self.tracer = RoutingTracer(self.session, self.tensors["caps2_predicted"].shape[1:4])
+        self.toy_tracer = RoutingTracer(self.session, TOY_SHAPE)
+        with self.session.graph.as_default():
+            self.vectors = tf.placeholder(tf.float32, [None, 1])
+            self.squashed = capsnet.squash(self.vectors, axis=-1)
+        self.first_W = self.session.run(self.tensors["W_init"])  # its first draw is the run's own
+        self.forget()
+
+    def forget(self) -> None:
+        self.shown: tuple[bytes, int | None] | None = None
+        self.values: dict[str, Array] = {"W_init": self.first_W}
+        self.traces: dict[bool, list[Round]] = {}
+
+    def follow_training(self) -> None:
+        """Load the run's newer weights, if it has saved any."""
+        if find_checkpoint(self.checkpoint)[1] != self.prefix:
+            run, prefix, weights = read_checkpoint(self.checkpoint)
+            assign(
+                self.session,
+                self.session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES),
+                weights,
+            )
+            self.run, self.prefix = run, prefix
+            self.forget()
+
+    def show(self, image: Array, label: int | None) -> None:
+        """Run the graph, unless it last ran on these. With no label, its answer stands in."""
+        if self.shown == (image.tobytes(), label):
+            return
+        t = self.tensors
+        if not self.shown or self.shown[0] != image.tobytes():
+            before_y = self.names[: self.names.index("y")]
+            fetches = {
+                n: t[n] for n in [*before_y, "caps2_output"] if n not in SAME_FOR_EVERY_IMAGE
+            }
+            self.values |= self.session.run(fetches, {t["X"]: image[None]})
+            self.traces = {}
+        feed = {t[name]: self.values[name] for name in ("X", "caps2_output")}
+        feed[t["y"]] = self.values["y_pred"] if label is None else np.array([label])
+        self.values |= self.session.run(
+            {n: t[n] for n in self.names[self.names.index("y") :]}, feed
+        )
+        self.shown = image.tobytes(), label
+
+    def __getitem__(self, name: str) -> Array:
+        """A named tensor or a variable. The large ones are fetched when they are first shown."""
+        if name not in self.values:
+            feed = {self.tensors["X"]: self.values["X"]}
+            self.values[name] = self.session.run(self.tensors.get(name, f"{name}:0"), feed)
+        return np.asarray(self.values[name])
+
+    def trace(self, wrong_axis: bool) -> list[Round]:
+        if wrong_axis not in self.traces:
+            count = max(MOST_ROUNDS, self.run.settings.routing_rounds)
+            predictions = self["caps2_predicted"][0, ..., 0]
+            self.traces[wrong_axis] = self.tracer.rounds(predictions, count, wrong_axis)
+        return self.traces[wrong_axis]
+
+    def drawing_of(self, label: int, nudges: ArrayLike = 0) -> Array:
+        """What the decoder draws from one class's capsule, moved by `nudges`."""
+        t, capsules = self.tensors, self["caps2_output"].copy()
+        capsules[0, 0, label, :, 0] += np.asarray(nudges, np.float32)
+        feed = {t["caps2_output"]: capsules, t["reconstruction_targets"]: [label]}
+        return np.asarray(self.session.run(t["decoder_output"], feed)).reshape(self.drawn_shape)
+
+    @property
+    def stem_names(self) -> list[str]:
+        """The tensors between X and the capsules."""
+        return self.names[1 : self.names.index("caps1_raw")]

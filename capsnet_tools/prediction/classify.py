@@ -1,0 +1,24 @@
+"""Classify prepared images, and say whether each answer is doubtful."""
+
+import numpy as np
+
+from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.data.dataset import Split
+from capsnet_support.model.network import Network
+from capsnet_support.scoring.doubt import leads
+from capsnet_tools.prediction.output import Answer
+
+
+def lengths_of(network: Network, images: list[Array]) -> Array:
+    """[images, classes], from bytes that are in the network's form."""
+    split = Split(np.array(images), np.zeros(len(images), np.int64))
+    return np.asarray(network.fetch_by_batch(["y_proba"], split)["y_proba"][:, 0, :, 0])
+
+
+def classified(lengths: Array, run: Run) -> Answer:
+    return {
+        "label": run.class_names[lengths.argmax()],
+        "lengths": [round(float(length), 6) for length in lengths],
+        "doubtful": bool(leads(lengths) < run.sure_lead),
+    }

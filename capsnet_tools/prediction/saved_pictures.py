@@ -1,0 +1,38 @@
+"""The pictures that --save-inputs and --save-boxes write."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from capsnet_support.files import numbered_names
+from capsnet_support.messages import printable
+from capsnet_support.pictures.decode import Picture
+from capsnet_support.pictures.fit_to_network import opaque
+
+
+class PngFolder:
+    """Saves under names that overwrite neither a namesake nor the user's own picture."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.untried: dict[str, Iterator[str]] = {}
+
+    def save(self, picture: Image.Image, stem: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = self.untried.setdefault(stem, numbered_names(stem, ".png"))
+        picture.save(next(path for name in names if not (path := self.folder / name).exists()))
+
+
+def with_boxes(picture: Picture, digits: list[dict[str, Any]]) -> Image.Image:
+    """A copy with each digit's box and label drawn on it, the doubtful ones in red."""
+    copy = opaque(picture.image)
+    draw = ImageDraw.Draw(copy)
+    for digit in digits:
+        left, top, right, bottom = (x * copy.width / picture.full_size[0] for x in digit["box"])
+        colour, size = "red" if digit["doubtful"] else "green", max(10, (bottom - top) / 3)
+        draw.rectangle((left - 2, top - 2, right + 1, bottom + 1), outline=colour, width=2)
+        label = printable(digit["label"]) + "?" * digit["doubtful"]
+        draw.text((left, max(0, top - size - 4)), label, colour, font_size=size)
+    return copy

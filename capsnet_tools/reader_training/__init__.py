@@ -1,0 +1,1 @@
+"""How the default reader is made: from MNIST and drawn strokes, through fit's own hooks."""

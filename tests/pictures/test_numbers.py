@@ -1,0 +1,102 @@
+"""predict reads a number as it was written."""
+
+import csv
+
+import numpy as np
+import pytest
+from helpers import ROOT, run_file, some_digits
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+from rendering import write_row
+from scipy import ndimage
+
+import capsnet
+from capsnet_support.data.dataset import Split
+from capsnet_support.pictures.handwriting.cuts import strips_of
+from capsnet_support.pictures.handwriting.segmentation import Mark
+from capsnet_tools.reader_training import __main__ as reader_training
+from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
+
+
+@pytest.fixture
+def read(tool, tmp_path):
+    def run(pictures, *flags):
+        for number, picture in enumerate(pictures):
+            picture.save(tmp_path / f"{number:02}.png")
+        return tool("predict", tmp_path, "--json", *flags).json()
+
+    return run
+
+
+def paper(width, height, shade=245):
+    return Image.new("L", (width, height), shade)
+
+
+def test_signs_gaps_and_touching_digits(read, digits, tool, tmp_path):
+    texts = ["2305", "3.75", "12,50", "-42", "25 360", "7"]
+    pages = [write_row(paper(760, 160), text, 60, 50, 60, digits) for text in texts]
+    pages.append(write_row(paper(360, 160), "3600", 60, 50, 60, digits, advance=0.62))
+    for flags in ([], ["--checkpoint=pretrained"]):
+        answers = read(pages, *flags)
+        assert [(each["label"], each["text"]) for each in answers] == [
+            (t, t) for t in [*texts, "3600"]
+        ]
+    assert np.argmax(answers[5]["lengths"]) == 7 and answers[0]["lengths"] is None
+    rows = csv.DictReader(tool("predict", tmp_path, "--csv").ok().out.splitlines())
+    assert [row["label"] for row in rows] == [*texts, "3600"]
+
+
+def test_small_writing_on_an_a4_page_is_all_found(read, digits):
+    page = paper(2480, 3508)
+    for row, millimetres in enumerate((10, 3, 4)):
+        write_row(page, "0123456789", 300, 400 + 400 * row, round(11.8 * millimetres), digits)
+    (answer,) = read([page])
+    assert answer["text"].splitlines() == ["0123456789"] * 3
+
+
+def test_a_one_at_the_edge_and_a_black_margin(read, digits):
+    close = write_row(paper(190, 44, 200), "000", 40, 4, 35, digits)
+    ImageDraw.Draw(close).line((9, 3, 10, 40), 30, 2)
+    beside_a_margin = paper(120, 200, 8)
+    beside_a_margin.paste(245, (55, 0, 120, 200))
+    write_row(beside_a_margin, "42", 68, 82, 14, digits)
+    assert [each["text"] for each in read([close, beside_a_margin])] == ["1000", "42"]
+
+
+def test_what_is_no_digit_is_a_question_mark_and_doubtful(read, digits, tmp_path_factory):
+    letter, among_digits = paper(200, 200), write_row(paper(400, 160), "25", 60, 50, 60, digits)
+    ImageDraw.Draw(letter).text((50, 30), "K", 20, font_size=120)
+    ImageDraw.Draw(among_digits).text((210, 28), "M", 20, font_size=84)
+    clouds = ndimage.gaussian_filter(np.random.RandomState(0).randn(200, 260), 5)
+    photo = Image.fromarray((128 + 50 * clouds / clouds.std()).clip(0, 255).astype("uint8"))
+    marked = tmp_path_factory.mktemp("marked")
+    answers = read([letter, among_digits, photo, paper(90, 90)], "--save-boxes", marked)
+    assert [each["label"] for each in answers] == ["?", "25?", "?", None]
+    assert [each["doubtful"] for each in answers] == [True, True, True, False]
+    assert len(list(marked.iterdir())) == 4
+
+
+@given(st.integers(0, 999), st.floats(-0.2, 0.8))
+def test_cutting_a_mark_loses_no_ink(digits, row, slant):
+    points = np.argwhere(np.hstack([digits["x_test"][row], digits["x_test"][-row]]) > 50)
+    strips = strips_of(Mark(points, len(points)), slant, 20)
+    assert len(strips) > 2
+    assert sorted(map(tuple, np.concatenate([each.points for each in strips]))) == sorted(
+        map(tuple, points)
+    )
+
+
+def test_the_readers_own_command_trains_on_digits_and_on_non_digits(digits, tmp_path, monkeypatch):
+    x, y = some_digits(digits, 4)
+    examples = make_examples(Split(x[..., None], y), 400, seed=0)
+    assert 0.3 < (examples.labels == NO_DIGIT).mean() < 0.6
+    with capsnet.restore("pretrained-deep", fast=True) as network:  # it has seen none of them
+        answers = network.predict(examples.pixels).lengths.argmax(axis=1)
+    assert (answers == examples.labels)[examples.labels != NO_DIGIT].mean() > 0.8
+
+    np.savez(tmp_path / "few.npz", x_train=x, y_train=y)
+    monkeypatch.setattr(reader_training, "VALIDATIONS", 1)
+    flags = [f"--data={tmp_path / 'few.npz'}", f"--checkpoint={tmp_path}", "--steps=1"]
+    assert reader_training.main(flags) == 0
+    assert run_file(tmp_path)["parts"] == run_file(ROOT / "checkpoints/pretrained-reader")["parts"]
