@@ -83,9 +83,11 @@ def names_agreeing_with_folders(
 
 def lacks_labels(table: LabelTable, earlier: list[LabelTable], choice: str | None) -> bool:
     """As a list of names does, or a competition's test table, which has a column fewer."""
-    if not table.other_columns():
-        return True
     headings = {plain(heading) for heading in table.headings}
+    if not table.other_columns():
+        if headings.intersection(LABEL_HEADINGS) and split_of_table(table.path) != "test":
+            raise CapsNetError(f"the label column of {table.path} is empty")
+        return True
     has_fewer = any(headings < {*map(plain, each.headings)} for each in earlier)
     usual = [plain(choice)] if choice else (*LABEL_HEADINGS, *MORE_LABEL_HEADINGS)
     return has_fewer and split_of_table(table.path) == "test" and not headings.intersection(usual)
@@ -141,8 +143,11 @@ def list_pictures(source: Path, label_column: str | None, class_level: int | Non
     for pictures, fault in layout.faults:
         if in_tables.isdisjoint(pictures):
             raise CapsNetError(fault)
-    if not listing.classes:
-        raise CapsNetError(f"{source} labels no pictures: it needs their names and their classes")
+    if not listing.classes or (
+        candidates and listing.classes == layout.classes and len(layout.class_folders) < 2
+    ):
+        lacking = candidates[0] if candidates else source
+        raise CapsNetError(f"{lacking} labels no pictures: it needs their names and their classes")
     if source.is_dir():
         used = {table.path for table in tables}
         others = [path for path in files if not is_picture(path.name) and path not in used]

@@ -25,7 +25,9 @@ from capsnet_tools.prediction.output import Answer
 
 WRITING_HEIGHT = 24  # pixels; a page whose writing is smaller is read again, less reduced
 LARGEST_PAGE = 5000  # pixels a side
-SURE_MARGIN = 0.7  # in cost, of the best reading of a row over the next
+ONE_DIGIT = 0.4  # the length at which the whole picture is taken for one digit
+CLEAR_DIGIT, LONE_DIGIT = 0.6, 0.25  # lengths that show a page to be writing
+SURE_MARGIN = 1.2  # in cost, of the best reading of a row over the next
 MOST_MARKS = 8000  # a page with more is no writing
 
 
@@ -42,11 +44,17 @@ def page_at_its_resolution(picture: Picture, path: Path, number: int) -> tuple[P
 
 
 def is_writing(page: Page, readings: list[RowReading]) -> bool:
-    """Among the many marks of a photo, a few look like digits by chance."""
-    symbols = [symbol for each in readings for symbol in each.symbols if symbol.lengths is not None]
-    read = sum(symbol.mark.mass for symbol in symbols if symbol.text != UNREAD)
+    """Among the many marks of a photo, a few look like digits by chance, and seldom clearly."""
+    found = [
+        (s.mark, s.lengths.max())
+        for each in readings
+        for s in each.symbols
+        if s.lengths is not None
+    ]
+    least = LONE_DIGIT if len(found) == 1 and page.is_paper else CLEAR_DIGIT
+    read = sum(mark.mass for mark, length in found if length > least)
     ink = sum(mark.mass for row in page.rows for mark in row.marks)
-    return bool(read > (0.1 if page.is_paper else 0.6) * ink)
+    return bool(read > (0.15 if page.is_paper else 0.4) * ink)
 
 
 def tidied_rows(readings: list[RowReading]) -> list[RowReading]:
@@ -54,10 +62,24 @@ def tidied_rows(readings: list[RowReading]) -> list[RowReading]:
     readings = [each for each in readings if any(s.kind != "sign" for s in each.symbols)]
     for reading in readings:
         large = [n for n, symbol in enumerate(reading.symbols) if symbol.kind != "sign"]
-        if len(large) == 1:
+        if len(large) == 1 and all(symbol.text != UNREAD for symbol in reading.symbols):
             before, digit = reading.symbols[: large[0]], reading.symbols[large[0]]
             reading.symbols = [s for s in before[-1:] if s.mark.right <= digit.mark.left] + [digit]
     return readings
+
+
+def as_one_digit(page: Page, reader: Network) -> list[RowReading]:
+    """A picture of one digit needs no cutting, however broken its strokes are."""
+    mark = page.whole()
+    beside = [m for row in page.rows for m in row.marks if m.right <= mark.left]  # may be a sign
+    if mark.width > 1.2 * mark.height or any(
+        m.width > 0.08 * mark.height and m.left > 0 for m in beside
+    ):
+        return []
+    image = page.digit(mark)
+    (lengths,) = lengths_of(reader, [image])
+    digit = Symbol(mark, "digit", 0, image, lengths, str(lengths.argmax()))
+    return [RowReading([digit], math.inf)] if lengths.max() > ONE_DIGIT else []
 
 
 def read_numbers(source: Input, reader: Network, network: Network) -> tuple[Answer, list[Array]]:
@@ -69,7 +91,11 @@ def read_numbers(source: Input, reader: Network, network: Network) -> tuple[Answ
     is_crowded = sum(len(row.marks) for row in page.rows) > (
         MOST_MARKS if page.is_paper else MOST_MARKS / 4
     )
-    readings = [] if is_crowded else read_rows(page, functools.partial(lengths_of, reader))
+    readings = (
+        []
+        if is_crowded
+        else as_one_digit(page, reader) or read_rows(page, functools.partial(lengths_of, reader))
+    )
     readings = tidied_rows(readings)
     if not (readings and is_writing(page, readings)):
         mark = joined([mark for row in page.rows for mark in row.marks])

@@ -489,6 +489,8 @@ def test_a_label_file_that_cannot_be_used_is_named_with_its_cause(digits, prepar
         "labels.csv", heads("p%d", 12), np.c_[y > 0, y > 1].astype(int), header=["file", "a", "b"]
     )
     refused("labels.csv", "classes, and a picture takes one")
+    table("labels.csv", heads("p%d", 12), [""] * 12, header=["file", "label"])
+    refused(".", "the label column of labels.csv is empty")
     at("labels.csv").rename("labels.xlsx")
     refused(".", "labels.xlsx", "CSV UTF-8")
 

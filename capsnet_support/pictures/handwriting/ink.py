@@ -9,6 +9,7 @@ from scipy import ndimage
 from capsnet_support.arrays import Array
 
 THUMBNAIL = 384  # the polarity and the width of the strokes are judged at this size
+SMALL = 80  # pixels; smoothing the noise of a smaller picture would close its loops
 FAINTEST_INK = 0.1  # as a fraction of the paper's brightness
 Box = tuple[slice, slice]  # rows, columns
 
@@ -95,7 +96,7 @@ def find_ink(grey: Array) -> Array:
     paper = bare_paper(ndimage.uniform_filter(grey, 3) if max(grey.shape) > 100 else grey, window)
     ink = paper - grey
     ink -= np.percentile(ink, 30) + noise_level(ink) / 2  # the paper's median, even if ink is most
-    if noise_level(ink) > 0.01 and max(grey.shape) > 100:
+    if noise_level(ink) > 0.01 and min(grey.shape) > SMALL:
         ink = ndimage.uniform_filter(ink, 3)
     return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)
 
@@ -108,7 +109,8 @@ def without_dark_margin(grey: Array) -> Array:
     broad = ndimage.grey_opening(is_dark, window, mode="nearest")
     inner, _ = ndimage.label(broad)
     margin = np.isin(inner, [*{*inner[[0, -1]].ravel(), *inner[:, [0, -1]].ravel()} - {0}])
-    if not 0 < margin.mean() < 0.85:
+    sides = margin[0], margin[-1], margin[:, 0], margin[:, -1]
+    if margin.mean() > 0.85 or max(side.mean() for side in sides) < 0.6:  # a bold stroke is shorter
         return grey
     # Paper is a light rectangle. What remains around light strokes on black is neither.
     rest = ~margin
@@ -118,3 +120,8 @@ def without_dark_margin(grey: Array) -> Array:
         return grey  # a bold, upright 1
     covered = scaled(ndimage.maximum_filter(margin, 5), grey.shape) > 0
     return np.where(covered, np.median(small[rest]), grey).astype(np.float32)
+
+
+def is_strip(shape: tuple[int, ...]) -> bool:
+    """Whether a picture is too wide to be of one digit."""
+    return shape[1] > 1.8 * shape[0]

@@ -19,6 +19,7 @@ from capsnet_support.pictures.handwriting.segmentation import (
     boxes_of,
     find_marks,
     in_rows,
+    is_stroke,
     joined,
 )
 
@@ -34,19 +35,21 @@ class Page:
         """Bytes of [28, 28, 1], without a neighbour's ink that leans into the mark's box."""
         if self.as_given is not None:
             return self.as_given[..., None]
-        own = np.zeros((mark.height, mark.width), bool)
-        own[mark.points[:, 0] - mark.top, mark.points[:, 1] - mark.left] = True
-        return as_digit(self.ink[mark.box] * ndimage.maximum_filter(own, 3))
+        return as_digit(self.ink[mark.box] * ndimage.maximum_filter(mark.mask(), 3))
 
-    def whole(self) -> Array | None:
-        """All the writing as one digit, without the specks around it. None for a blank page."""
-        if not self.rows:
-            return None
+    def whole(self) -> Mark:
+        """All the writing as one mark, without the specks around it."""
         height = max(row.height for row in self.rows)
         marks = [mark for row in self.rows for mark in row.marks]
         tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height]
         boxes = boxes_of(tall)
-        return self.digit(joined([m for m in marks if box_gaps(m, boxes).min() < 0.2 * height]))
+        left, right = boxes[:, 1].min(), boxes[:, 3].max()
+
+        def belongs(mark: Mark) -> bool:
+            is_flag = is_stroke(mark) and mark.left < right + 0.1 * height and mark.right > left
+            return bool(box_gaps(mark, boxes).min() < (0.6 if is_flag else 0.2) * height)
+
+        return joined(list(filter(belongs, marks)))
 
 
 def read_page(picture: Image.Image) -> Page:
@@ -63,4 +66,5 @@ def read_page(picture: Image.Image) -> Page:
 
 def prepare_digit(picture: Image.Image) -> Array | None:
     """Return bytes of [28, 28, 1], or None for a blank page."""
-    return read_page(picture).whole()
+    page = read_page(picture)
+    return page.digit(page.whole()) if page.rows else None

@@ -29,12 +29,13 @@ from capsnet_support.pictures.handwriting.segmentation import (
 
 Judge = Callable[[list[Array]], Array]  # images to their capsules' lengths
 UNREAD = "?"
-NO_DIGIT_BELOW = 0.25  # the length of the longest capsule
+NO_DIGIT_BELOW = 0.12  # the length of the longest capsule
 SURE = 0.85  # a narrow mark whose capsule is this long is not cut
 WIDEST_DIGIT = 1.7  # in heights of its row
 MOST_STRIPS = 14  # in one digit
 USUAL_DIGIT = 0.55  # of its row's height; a shorter one pays SHORT_COST for each such height
-CUT_COST, JOIN_COST, GAP_COST = 0.15, 0.1, 1.5
+CUT_COST, CUT_ONE_COST, JOIN_COST, GAP_COST = 0.4, 0.8, 0.1, 1.5
+TWO_DIGITS, NARROW_CUT_COST = 1.5, 2.0  # a width over height, and the cost of each one less
 SHORT_COST, SIGN_COST, TAIL_COST, UNREAD_COST = 6.0, 0.1, 1.0, 2.5
 
 
@@ -48,6 +49,7 @@ class Symbol:
     image: Array | None = None  # as the network saw it
     lengths: Array | None = None
     text: str = ""
+    is_cut: bool = False  # from a larger mark
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Strip(NamedTuple):
     mark: Mark
     is_first: bool  # of the connected mark that it was cut from
     is_last: bool
+    cut_cost: float  # of a cut after it
 
 
 class Chain(NamedTuple):
@@ -72,14 +75,32 @@ def is_speck(mark: Mark, height: float) -> bool:
     return bool(max(mark.height, mark.width) < max(3, 0.07 * height))
 
 
+def commas_in(row: TextRow) -> set[Mark]:
+    """The marks that start low beside a digit, and hang below it."""
+    tall = [mark for mark in row.marks if mark.height > 0.7 * row.height]
+    commas = set()
+    for mark in row.marks if tall else []:
+        beside = tall[box_gaps(mark, boxes_of(tall)).argmin()]
+        top, bottom = ((side - beside.top) / beside.height for side in (mark.top, mark.bottom))
+        is_beside = not beside.left < (mark.left + mark.right) / 2 < beside.right
+        if is_beside and 0.55 < top < 1.05 and bottom > 1.1 and mark.width < 0.4 * row.height:
+            commas.add(mark)
+    return commas
+
+
 def strips_in(row: TextRow, sure: set[Mark]) -> list[Strip]:
     slant = slant_of(row)
-    marks = [mark for mark in row.marks if not is_speck(mark, row.height)]
+    commas = commas_in(row)
+    marks = [m for m in row.marks if not (m in commas or is_speck(m, row.height))]
     strips = []
     for mark in sorted(marks, key=lambda mark: float(mark.points.mean(axis=0) @ [slant, 1])):
         is_whole = mark in sure or mark.height < SHORTEST_DIGIT * row.height
         pieces = [mark] if is_whole else strips_of(mark, slant, row.height)
-        strips += [Strip(each, each is pieces[0], each is pieces[-1]) for each in pieces]
+        # A mark that is no wider than one sign is far more often a letter than two digits.
+        cost = CUT_COST + NARROW_CUT_COST * max(0, TWO_DIGITS - mark.width / mark.height)
+        for each in pieces:
+            is_last = each is pieces[-1]
+            strips.append(Strip(each, each is pieces[0], is_last, 0 if is_last else cost))
     return strips
 
 
@@ -106,10 +127,11 @@ def candidates(
                     continue  # to the mark's end, so that all of it can be left unread
                 break
             mark, ways = run[0] if len(run) == 1 else joined(run), found[start, stop]
-            tallness, cut = mark.height / height, CUT_COST * (not last.is_last)
+            is_cut = not (first.is_first and last.is_last)
+            tallness, cut = mark.height / height, last.cut_cost
             if tallness >= 0.3:
                 shortness = SHORT_COST * max(0, USUAL_DIGIT - tallness)
-                ways.append(Symbol(mark, "digit", cut + joining + shortness))
+                ways.append(Symbol(mark, "digit", cut + joining + shortness, is_cut=is_cut))
             if is_whole and tallness < 0.6:
                 ways.append(Symbol(mark, "sign", SIGN_COST + 3 * max(0, tallness - 0.2)))
             elif tallness >= 0.5:
@@ -166,22 +188,36 @@ def read_rows(page: Page, judge: Judge) -> list[RowReading]:
             symbol.text = str(symbol.lengths.argmax()) if is_digit else UNREAD
             if symbol.kind == "digit":
                 symbol.cost += -math.log(min(longest / 0.9, 1)) if is_digit else 2 * UNREAD_COST
+                # Any straight piece of another digit makes a good 1.
+                symbol.cost += CUT_ONE_COST * (symbol.is_cut and symbol.text == "1")
 
     readings = []
     for row, own_ways, own_strips in zip(page.rows, ways, strips, strict=True):
         first, *others = best_chains(own_ways, len(own_strips))
         margin = others[0].cost - first.cost if others else math.inf
-        readings.append(RowReading(with_signs_named(list(first.symbols), row.height), margin))
+        found = list(first.symbols)
+        for mark in commas_in(row):
+            after = sum(each.mark.left + each.mark.right < mark.left + mark.right for each in found)
+            found.insert(after, Symbol(mark, "sign", 0))
+        readings.append(RowReading(with_signs_named(found, row.height), margin))
     return readings
 
 
-def sign_for(mark: Mark, beside: Mark, height: float) -> str:
+def pen_width(mark: Mark) -> float:
+    """Twice its area over its outline."""
+    own = np.pad(mark.mask(), 1).astype(int)
+    return float(2 * own.sum() / np.hypot(*np.gradient(own)).sum())
+
+
+def sign_for(mark: Mark, beside: Mark, height: float, pen: float) -> str:
     """A small mark is known by its shape and its place. An empty string is a stray touch."""
     middle = ((mark.top + mark.bottom) / 2 - beside.top) / beside.height  # 0 at the top, 1 below
     size, overlap = (
         max(mark.height, mark.width),
         min(mark.right, beside.right) - max(mark.left, beside.left),
     )
+    if size > 0.5 * height and len(mark.points) > 2.2 * size * pen:  # more than one stroke
+        return UNREAD
     if mark.width > max(0.25 * height, 1.8 * mark.height):
         return "-" if 0.15 < middle < 1.05 and overlap < 0.5 * mark.width else ""
     if 0.6 < middle < 1.4:
@@ -195,12 +231,13 @@ def with_signs_named(symbols: list[Symbol], height: float) -> list[Symbol]:
     if not large:
         return symbols
     boxes = boxes_of([symbol.mark for symbol in large])
+    pen = float(np.median([pen_width(symbol.mark) for symbol in large]))
     density = np.median([symbol.mark.mass / len(symbol.mark.points) for symbol in large])
     for symbol in symbols:
         is_ink = symbol.mark.mass > 0.6 * density * len(symbol.mark.points)  # or paper's pattern
         if symbol.kind == "sign" and is_ink:
             beside = large[box_gaps(symbol.mark, boxes).argmin()].mark
-            symbol.text = sign_for(symbol.mark, beside, height)
+            symbol.text = sign_for(symbol.mark, beside, height, pen)
     return [symbol for symbol in symbols if symbol.text]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, bounds, odd
+from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, bounds, is_strip, odd
 
 FAINTEST_LINE = 0.04
 STEEPEST = 0.15  # a slope: about 8°
@@ -145,7 +145,7 @@ def erase(ink: Array, line: Line) -> None:
 
 def is_tight_crop(ink: Array, cleaned: Array, lines: list[Line]) -> bool:
     """In a picture cut close around a digit, the digit's own strokes run from edge to edge."""
-    if len(lines) > 2:
+    if len(lines) > 2 or is_strip(ink.shape):
         return False
     left = cleaned > max(FAINTEST_INK, 0.5 * ink.max())
     if left.sum() < 0.02 * (ink > 0.5 * ink.max()).sum():  # the line was all: a 1, if upright
@@ -167,7 +167,7 @@ def without_rules(ink: Array) -> Array:
 
 def is_tall_one(line: Line, ink: Array, cleaned: Array) -> bool:
     """In a close crop of a row, a 1 runs from edge to edge. It is like the writing beside it."""
-    if not line.runs_down or cleaned.max() <= FAINTEST_INK:
+    if not (line.runs_down and is_strip(ink.shape)) or cleaned.max() <= FAINTEST_INK:
         return False
     strength = np.percentile(cleaned[cleaned > FAINTEST_INK], 90)
     is_as_dark = np.median(ink.T[strip_around(line, ink.T.shape)].max(axis=0)) > 0.6 * strength

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box
+from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box, is_strip
 
 MOST_PIECES = 20_000  # a picture with more is no writing
 SMALLEST_WRITING = 7  # pixels
@@ -30,6 +30,12 @@ class Mark:
     @property
     def box(self) -> Box:
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def mask(self) -> Array:
+        """Which pixels of its box are its own."""
+        own = np.zeros((self.height, self.width), bool)
+        own[self.points[:, 0] - self.top, self.points[:, 1] - self.left] = True
+        return own
 
 
 @dataclass
@@ -85,8 +91,10 @@ def find_marks(ink: Array) -> list[Mark]:
         return []
     strength, height = np.percentile(ink[tuple(joined(inner).points.T)], 90), usual_height(inner)
 
+    is_close_crop = is_strip(ink.shape) and height > 0.55 * len(ink)
+
     def is_edge_of_a_box(piece: Mark) -> bool:
-        is_like_the_writing = height > 0.55 * len(ink) and 0.6 < piece.height / height < 1.4
+        is_like_the_writing = is_close_crop and 0.6 < piece.height / height < 1.4
         is_cut_off = piece.width < 4 and (piece.left == 0 or piece.right == ink.shape[1])
         return hugs_the_edge(piece, ink.shape) and (is_cut_off or not is_like_the_writing)
 
