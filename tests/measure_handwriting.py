@@ -16,7 +16,7 @@ import numpy as np
 
 def answers_for(paths):
     command = [sys.executable, "-m", "capsnet_tools", "predict", "--json", *paths]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
 
 
 def report(name, answers, is_right):

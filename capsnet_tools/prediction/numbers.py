@@ -87,7 +87,9 @@ def read_numbers(source: Input, reader: Network, network: Network) -> tuple[Answ
     assert source.picture is not None
     page, picture = page_at_its_resolution(source.picture, source.path, (source.page or 1) - 1)
     if not page.rows:
-        return {"label": None, "text": "", "lengths": None, "doubtful": False, "digits": []}, []
+        text = UNREAD if page.is_busy else ""
+        answer = {"label": text or None, "text": text, "lengths": None, "doubtful": page.is_busy}
+        return answer | {"digits": []}, []
     is_crowded = sum(len(row.marks) for row in page.rows) > (
         MOST_MARKS if page.is_paper else MOST_MARKS / 4
     )
@@ -118,7 +120,7 @@ def read_numbers(source: Input, reader: Network, network: Network) -> tuple[Answ
         digits.append(digit | {"row": row, "box": box})
         names[symbol] = digit["label"]
     text = "\n".join(row_text(each, names) for each in readings)
-    is_unsure = len(digits) > 1 and min(each.margin for each in readings) < SURE_MARGIN
+    is_unsure = len(digits) > 1 and any(each.margin < SURE_MARGIN for each in readings)
     return {
         "label": text,
         "text": text,

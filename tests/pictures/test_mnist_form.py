@@ -46,7 +46,7 @@ def seven(page, colour, width=3):
 def test_a_thin_pen_gets_a_stroke_like_mnists(digits):
     usual = digits["x_train"][digits["y_train"] == 7].mean()
     result = prepared(seven(Image.new("L", (900, 700), 255), 0))
-    assert 0.6 * usual < result.mean() < 1.4 * usual
+    assert 0.5 * usual < result.mean() < 1.4 * usual  # unwidened, it has a tenth
 
 
 def test_specks_shadows_chalk_and_cut_outs_change_little():

@@ -37,11 +37,12 @@ def test_signs_gaps_and_touching_digits(read, digits, tool, tmp_path):
     texts = ["2305", "3.75", "12,50", "-42", "25 360", "7"]
     pages = [write_row(paper(760, 160), text, 60, 50, 60, digits) for text in texts]
     pages.append(write_row(paper(360, 160), "3600", 60, 50, 60, digits, advance=0.62))
-    for flags in ([], ["--checkpoint=pretrained"]):
+    for flags in (["--checkpoint=pretrained"], []):
         answers = read(pages, *flags)
         assert [(each["label"], each["text"]) for each in answers] == [
             (t, t) for t in [*texts, "3600"]
         ]
+    assert not any(each["doubtful"] for each in answers[:6])
     assert np.argmax(answers[5]["lengths"]) == 7 and answers[0]["lengths"] is None
     rows = csv.DictReader(tool("predict", tmp_path, "--csv").ok().out.splitlines())
     assert [row["label"] for row in rows] == [*texts, "3600"]

@@ -29,6 +29,7 @@ class Page:
     ink: Array
     rows: list[TextRow]
     is_paper: bool = True  # whether one shade covers most of it
+    is_busy: bool = False  # whether its shades vary more than lighting makes them
     as_given: Array | None = None  # the picture, if it is in MNIST's form already
 
     def digit(self, mark: Mark) -> Array:
@@ -61,7 +62,9 @@ def read_page(picture: Image.Image) -> Page:
     paper = without_dark_margin(grey.astype(np.float32) / 255)
     ink = without_rules(find_ink(paper))
     sample = 255 * paper[:: len(paper) // 200 + 1, :: paper.shape[1] // 200 + 1]
-    return Page(ink, in_rows(find_marks(ink)), are_on_plain_background(sample[None])[0])
+    detail = sample - ndimage.gaussian_filter(sample, max(sample.shape) / 8)
+    is_paper = are_on_plain_background(sample[None])[0]
+    return Page(ink, in_rows(find_marks(ink)), is_paper, bool(not is_paper and detail.std() > 20))
 
 
 def prepare_digit(picture: Image.Image) -> Array | None:

@@ -30,7 +30,7 @@ from capsnet_support.pictures.handwriting.segmentation import (
 Judge = Callable[[list[Array]], Array]  # images to their capsules' lengths
 UNREAD = "?"
 NO_DIGIT_BELOW = 0.12  # the length of the longest capsule
-SURE = 0.85  # a narrow mark whose capsule is this long is not cut
+SURE = 0.75  # a narrow mark whose capsule is this long is not cut
 WIDEST_DIGIT = 1.7  # in heights of its row
 MOST_STRIPS = 14  # in one digit
 USUAL_DIGIT = 0.55  # of its row's height; a shorter one pays SHORT_COST for each such height
@@ -171,7 +171,7 @@ def read_rows(page: Page, judge: Judge) -> list[RowReading]:
         mark
         for row in page.rows
         for mark in row.marks
-        if mark.height > 0.55 * row.height and mark.width < 1.1 * mark.height
+        if mark.height > 0.55 * row.height and mark.width < 1.3 * mark.height
     ]
     seen = judged(page, narrow, judge)
     sure = {mark for mark in narrow if seen[mark][1].max() > SURE or page.as_given is not None}
@@ -244,9 +244,12 @@ def with_signs_named(symbols: list[Symbol], height: float) -> list[Symbol]:
 def row_text(reading: RowReading, names: Mapping[Symbol, str]) -> str:
     """A gap far wider than the others parts two numbers. `names` replace the symbols' own text."""
     marks = [symbol.mark for symbol in reading.symbols]
-    gaps = [after.left - before.right for before, after in itertools.pairwise(marks)]
+    spare = [max(0, 0.6 * mark.height - mark.width) / 2 for mark in marks]  # beside a narrow 1
+    gaps = [
+        marks[n + 1].left - marks[n].right - spare[n] - spare[n + 1] for n in range(len(marks) - 1)
+    ]
     usual = float(np.percentile(gaps, 40)) if len(gaps) > 2 else 0
-    widest = max(1.1 * usual_height(marks), 2.2 * usual) if marks else 0
+    widest = max(usual_height(marks), 2.2 * usual) if marks else 0
     pieces = [names.get(symbol, symbol.text) for symbol in reading.symbols]
     return "".join(
         " " * (gap > widest) + piece for gap, piece in zip([0, *gaps], pieces, strict=False)
