@@ -1,6 +1,6 @@
 """List each picture with its class and its split, from the folders and from tables of labels.
 
-Where both give classes they must agree, since either may be the one that the user means.
+Where the two give different classes, a column headed as the label wins, and else it is refused.
 """
 
 import re
@@ -69,10 +69,15 @@ def folder_names_for(labels: list[str], folders: list[str]) -> dict[str, str] | 
 
 def names_agreeing_with_folders(
     table: LabelTable, folders: list[str], classes: set[str]
-) -> dict[str, str]:
-    for column in table.other_columns():
+) -> dict[str, str] | None:
+    """None if the table's own labels count instead, because a heading says that they are labels."""
+    headings = {column: plain(table.headings[column]) for column in table.other_columns()}
+    labels = [column for column, text in headings.items() if text in LABEL_HEADINGS]
+    for column in labels or headings:
         if names := folder_names_for(table.column(column), folders):
             return names
+    if labels:
+        return None
     if names := folder_names_for(labels_of(table, None, classes), folders):
         return names
     raise CapsNetError(
@@ -106,8 +111,9 @@ def add_tables(listing: Listing, tables: list[LabelTable], choice: str | None) -
         listing.missing += table.missing
         classes = {*by_folder.values(), *(label for label, _ in labelled.values())}
         folders = [by_folder[path] for path in table.pictures if path in by_folder]
-        if len(folders) == len(table.pictures) and len({*folders}) > 1 and not choice:
-            folder_names |= names_agreeing_with_folders(table, folders, classes)
+        are_in_folders = len(folders) == len(table.pictures) and len({*folders}) > 1 and not choice
+        if are_in_folders and (names := names_agreeing_with_folders(table, folders, classes)):
+            folder_names |= names
             continue
         labels = labels_of(table, choice, classes)
         for line, path, label in zip(table.lines, table.pictures, labels, strict=True):

@@ -479,6 +479,8 @@ def test_a_label_file_that_cannot_be_used_is_named_with_its_cause(digits, prepar
     table("labels.csv", heads("p%d", 12), names, header=header)
     refused(".", "labels.csv and the folders [day0, day1] give different classes")
     assert holds(prepare(".", "--label-column=kind"), x, names)
+    table("labels.csv", heads("p%d", 12), names, header=["picture", "label"])
+    assert holds(prepare("."), x, names)
     at("labels.csv").write_bytes(at("labels.csv").read_text("utf-8").encode("cp1252"))
     refused(".", "labels.csv", "CSV UTF-8")
     table("labels.csv", heads("upload/ab-p%d.png", 12), names, header=header)

@@ -42,7 +42,7 @@ export default function convolutions(network) {
     (name, depth) =>
       new Heatmap({
         size: names.length > 3 ? 190 : 270,
-        caption: `${name}: ${sizes[depth].join("×")}${depth ? ", the mean of its maps" : ""}`,
+        caption: `${name}: ${sizes[depth].join("×")}${depth ? ", mean of maps" : ""}`,
         onPoint: depth ? (row, column) => point(depth, row, column) : null,
       }),
   );
