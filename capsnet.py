@@ -329,11 +329,8 @@ def build_graph(
             tensors["training_op"] = training_step(tensors["loss"], rate, settings)
     # The names that the article lacks come last.
     caps2_output, is_training = tensors.pop("caps2_output"), tensors.pop("is_training")
-    return tensors | {
-        "caps2_output": caps2_output,
-        "learning_rate": rate,
-        "is_training": is_training,
-    }
+    extras = {"caps2_output": caps2_output, "learning_rate": rate, "is_training": is_training}
+    return tensors | extras
 
 
 # ---- The Session loop ----------------------------------------------------------------------------
@@ -367,9 +364,8 @@ def training_loop(tensors: Tensors, start: starts.Start, strategy: Strategy) -> 
                         **other_feeds,
                         tensors["learning_rate"]: settings.rate_at(step, n_iterations_per_epoch),
                     }
-                    _, loss_train = sess.run(
-                        [training_op, loss], feed_dict=strategy.shard(feed_dict)
-                    )
+                    feed_dict = strategy.shard(feed_dict)
+                    _, loss_train = sess.run([training_op, loss], feed_dict=feed_dict)
                     monitor.after_step(loss_train, len(X_batch))  # progress, signals, timed saves
                 if run.step < end_of_epoch:
                     break  # at --max-steps

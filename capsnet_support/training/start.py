@@ -83,7 +83,8 @@ class Start:
         if self.kind == "article's checkpoint":  # which does not record its loss
             self.run.best_loss = network.score(self.data.validation)[0]["loss"]
         strategy.synchronise(session, self.run, max_steps=self.options.max_steps)
-        if "dropout" in network.tensors and self.run.settings.stem == "pretrained":
+        has_backbone = "dropout" in network.tensors and self.run.settings.stem == "pretrained"
+        if has_backbone and len(self.run.history) < self.run.settings.epochs:
             is_new = not (has_statistics or self.run.step)
             self.data = data_with_features(self.data, network, set_statistics=is_new)
 

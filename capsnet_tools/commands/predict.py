@@ -6,9 +6,11 @@ import string
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import capsnet
 from capsnet_support.checkpoint.read import shipped_network
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.data import bundled
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.messages import note, printable
@@ -17,7 +19,7 @@ from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import pictures_in
 from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
 
-READER = Path("pretrained-reader")
+READER, FOR_TABLES = Path("pretrained-reader"), Path("pretrained-deep")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,13 +65,27 @@ def extra_columns(options: argparse.Namespace) -> list[str]:
     return columns
 
 
-def reads_pages(options: argparse.Namespace, run: Run, as_mnist: bool) -> bool:
+def knows_digits(network: Network) -> bool:
+    """Other signs may be numbered from 0 too, so it is tried on some of the bundled digits."""
+    names = network.run.class_names
+    if not {*names} <= {*string.digits}:
+        return False
+    digits = capsnet.load_data(bundled.NAME).test[::25]
+    digits = digits[np.isin(digits.labels.astype(str), names)]
+    return bool(
+        (np.array(network.predict(digits.pixels).names) == digits.labels.astype(str)).mean() > 0.8
+    )
+
+
+def reads_pages(options: argparse.Namespace, network: Network, as_mnist: bool) -> bool:
     """A network of digits reads all that is there. One of other signs does so on request."""
     if (options.digits or options.save_boxes) and not as_mnist:
         raise CapsNetError("--digits and --save-boxes need a network of digits in MNIST's form")
-    is_of_digits = {*run.class_names} <= {*string.digits}
-    has_pictures = not all(map(holds_table, options.paths))
-    return as_mnist and has_pictures and bool(is_of_digits or options.digits or options.save_boxes)
+    if not as_mnist or all(map(holds_table, options.paths)):
+        return False
+    return bool(
+        options.digits or options.save_boxes or not options.checkpoint or knows_digits(network)
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -80,6 +96,7 @@ def run(options: argparse.Namespace) -> None:
 
     check_options(options)
     failures: list[Path] = []
+    default = FOR_TABLES if all(map(holds_table, options.paths)) else READER  # a row is one digit
     with contextlib.ExitStack() as stack:
 
         def opened(checkpoint: str | Path) -> Network:
@@ -87,12 +104,12 @@ def run(options: argparse.Namespace) -> None:
                 capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE)
             )
 
-        network, reader = opened(options.checkpoint or shipped_network(READER)), None
+        network, reader = opened(options.checkpoint or shipped_network(default)), None
         form = Form.of_run(network.run, options.preparation)
-        if reads_pages(options, network.run, form.as_mnist):
+        if reads_pages(options, network, form.as_mnist):
             is_reader = network.run.parts.get("batches") == "reader_batch"
             reader = network if is_reader else opened(shipped_network(READER))
-        note(printable(f"Network: {options.checkpoint or READER}"))
+        note(printable(f"Network: {options.checkpoint or default}"))
         inputs = read_inputs(options, form, network.run, reader is not None, failures)
         rows, names = answers_for(inputs, network, reader, options), network.run.class_names
         if options.csv:

@@ -11,14 +11,9 @@ from capsnet_support.arrays import Array
 from capsnet_support.model.network import Network
 from capsnet_support.pictures.decode import Picture, read_pages
 from capsnet_support.pictures.handwriting.page import Page, read_page
-from capsnet_support.pictures.handwriting.reading import (
-    UNREAD,
-    RowReading,
-    Symbol,
-    read_rows,
-    row_text,
-)
+from capsnet_support.pictures.handwriting.reading import read_rows
 from capsnet_support.pictures.handwriting.segmentation import joined
+from capsnet_support.pictures.handwriting.symbols import UNREAD, RowReading, Symbol, row_text
 from capsnet_tools.prediction.classify import classified, lengths_of
 from capsnet_tools.prediction.inputs import Input
 from capsnet_tools.prediction.output import Answer
@@ -99,7 +94,8 @@ def read_numbers(source: Input, reader: Network, network: Network) -> tuple[Answ
         else as_one_digit(page, reader) or read_rows(page, functools.partial(lengths_of, reader))
     )
     readings = tidied_rows(readings)
-    if not (readings and is_writing(page, readings)):
+    reads_letters = not all(map(str.isdigit, network.run.class_names))  # the reader knows none
+    if not (readings and (reads_letters or is_writing(page, readings))):
         mark = joined([mark for row in page.rows for mark in row.marks])
         image = page.digit(mark)
         unread = Symbol(mark, "unread", 0, image, lengths_of(reader, [image])[0], UNREAD)

@@ -1,6 +1,8 @@
 """predict reads a number as it was written."""
 
 import csv
+import json
+import shutil
 
 import numpy as np
 import pytest
@@ -101,3 +103,13 @@ def test_the_readers_own_command_trains_on_digits_and_on_non_digits(digits, tmp_
     flags = [f"--data={tmp_path / 'few.npz'}", f"--checkpoint={tmp_path}", "--steps=1"]
     assert reader_training.main(flags) == 0
     assert run_file(tmp_path)["parts"] == run_file(ROOT / "checkpoints/pretrained-reader")["parts"]
+
+
+def test_a_network_of_other_signs_is_not_made_to_read_numbers(read, digits, tmp_path_factory):
+    folder = shutil.copytree(
+        ROOT / "checkpoints/pretrained-deep", tmp_path_factory.mktemp("n") / "run"
+    )
+    record = run_file(folder)
+    (folder / "run.json").write_text(json.dumps(record | {"class_names": list("9876543210")}))
+    (answer,) = read([write_row(paper(300, 160), "23", 60, 50, 60, digits)], "--checkpoint", folder)
+    assert len(answer["label"]) == 1 and len(answer["lengths"]) == 10

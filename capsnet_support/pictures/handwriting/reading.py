@@ -8,11 +8,8 @@ here is like the logarithm of an improbability.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
-
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
 from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.cuts import slant_of, strips_of
@@ -24,11 +21,16 @@ from capsnet_support.pictures.handwriting.segmentation import (
     box_gaps,
     boxes_of,
     joined,
-    usual_height,
+)
+from capsnet_support.pictures.handwriting.symbols import (
+    UNREAD,
+    RowReading,
+    Symbol,
+    commas_in,
+    with_signs_named,
 )
 
 Judge = Callable[[list[Array]], Array]  # images to their capsules' lengths
-UNREAD = "?"
 NO_DIGIT_BELOW = 0.12  # the length of the longest capsule
 SURE = 0.75  # a narrow mark whose capsule is this long is not cut
 WIDEST_DIGIT = 1.7  # in heights of its row
@@ -37,25 +39,6 @@ USUAL_DIGIT = 0.55  # of its row's height; a shorter one pays SHORT_COST for eac
 CUT_COST, CUT_ONE_COST, JOIN_COST, GAP_COST = 0.4, 0.8, 0.1, 1.5
 TWO_DIGITS, NARROW_CUT_COST = 1.5, 2.0  # a width over height, and the cost of each one less
 SHORT_COST, SIGN_COST, TAIL_COST, UNREAD_COST = 6.0, 0.1, 1.0, 2.5
-
-
-@dataclass(eq=False)
-class Symbol:
-    """A run of strips, and one way to take it."""
-
-    mark: Mark
-    kind: Literal["digit", "sign", "unread"]
-    cost: float
-    image: Array | None = None  # as the network saw it
-    lengths: Array | None = None
-    text: str = ""
-    is_cut: bool = False  # from a larger mark
-
-
-@dataclass
-class RowReading:
-    symbols: list[Symbol]
-    margin: float  # by which the best chain of other digits costs more
 
 
 class Strip(NamedTuple):
@@ -73,19 +56,6 @@ class Chain(NamedTuple):
 
 def is_speck(mark: Mark, height: float) -> bool:
     return bool(max(mark.height, mark.width) < max(3, 0.07 * height))
-
-
-def commas_in(row: TextRow) -> set[Mark]:
-    """The marks that start low beside a digit, and hang below it."""
-    tall = [mark for mark in row.marks if mark.height > 0.7 * row.height]
-    commas = set()
-    for mark in row.marks if tall else []:
-        beside = tall[box_gaps(mark, boxes_of(tall)).argmin()]
-        top, bottom = ((side - beside.top) / beside.height for side in (mark.top, mark.bottom))
-        is_beside = not beside.left < (mark.left + mark.right) / 2 < beside.right
-        if is_beside and 0.55 < top < 1.05 and bottom > 1.1 and mark.width < 0.4 * row.height:
-            commas.add(mark)
-    return commas
 
 
 def strips_in(row: TextRow, sure: set[Mark]) -> list[Strip]:
@@ -201,56 +171,3 @@ def read_rows(page: Page, judge: Judge) -> list[RowReading]:
             found.insert(after, Symbol(mark, "sign", 0))
         readings.append(RowReading(with_signs_named(found, row.height), margin))
     return readings
-
-
-def pen_width(mark: Mark) -> float:
-    """Twice its area over its outline."""
-    own = np.pad(mark.mask(), 1).astype(int)
-    return float(2 * own.sum() / np.hypot(*np.gradient(own)).sum())
-
-
-def sign_for(mark: Mark, beside: Mark, height: float, pen: float) -> str:
-    """A small mark is known by its shape and its place. An empty string is a stray touch."""
-    middle = ((mark.top + mark.bottom) / 2 - beside.top) / beside.height  # 0 at the top, 1 below
-    size, overlap = (
-        max(mark.height, mark.width),
-        min(mark.right, beside.right) - max(mark.left, beside.left),
-    )
-    if size > 0.5 * height and len(mark.points) > 2.2 * size * pen:  # more than one stroke
-        return UNREAD
-    if mark.width > max(0.25 * height, 1.8 * mark.height):
-        return "-" if 0.15 < middle < 1.05 and overlap < 0.5 * mark.width else ""
-    if 0.6 < middle < 1.4:
-        return "," if mark.height > max(0.22 * height, 1.2 * mark.width) else "."
-    return UNREAD if size > 0.35 * height and 0 < middle < 1 else ""
-
-
-def with_signs_named(symbols: list[Symbol], height: float) -> list[Symbol]:
-    """From left to right, without the stray touches of the pen."""
-    large = [symbol for symbol in symbols if symbol.kind != "sign"]
-    if not large:
-        return symbols
-    boxes = boxes_of([symbol.mark for symbol in large])
-    pen = float(np.median([pen_width(symbol.mark) for symbol in large]))
-    density = np.median([symbol.mark.mass / len(symbol.mark.points) for symbol in large])
-    for symbol in symbols:
-        is_ink = symbol.mark.mass > 0.6 * density * len(symbol.mark.points)  # or paper's pattern
-        if symbol.kind == "sign" and is_ink:
-            beside = large[box_gaps(symbol.mark, boxes).argmin()].mark
-            symbol.text = sign_for(symbol.mark, beside, height, pen)
-    return [symbol for symbol in symbols if symbol.text]
-
-
-def row_text(reading: RowReading, names: Mapping[Symbol, str]) -> str:
-    """A gap far wider than the others parts two numbers. `names` replace the symbols' own text."""
-    marks = [symbol.mark for symbol in reading.symbols]
-    spare = [max(0, 0.6 * mark.height - mark.width) / 2 for mark in marks]  # beside a narrow 1
-    gaps = [
-        marks[n + 1].left - marks[n].right - spare[n] - spare[n + 1] for n in range(len(marks) - 1)
-    ]
-    usual = float(np.percentile(gaps, 40)) if len(gaps) > 2 else 0
-    widest = max(usual_height(marks), 2.2 * usual) if marks else 0
-    pieces = [names.get(symbol, symbol.text) for symbol in reading.symbols]
-    return "".join(
-        " " * (gap > widest) + piece for gap, piece in zip([0, *gaps], pieces, strict=False)
-    )
