@@ -7,6 +7,9 @@ from typing import Any
 
 from capsnet_support.tf1 import tf
 
+# TensorFlow 2.12 normalises bfloat16 only on some CPUs.
+FUSES_BFLOAT16 = not tf.__version__.startswith("2.12.")
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -41,7 +44,9 @@ def all_reduce(own: tf.Tensor) -> tf.Tensor:
 def batch_norm(maps: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> Any:
     """As `tf.nn.fused_batch_norm`, by the statistics of the whole batch."""
     if not (shard := SHARD.get()):
-        return tf.nn.fused_batch_norm(maps, scale, bias, epsilon=epsilon)
+        values = maps if FUSES_BFLOAT16 else tf.cast(maps, tf.float32)
+        normalised, mean, variance = tf.nn.fused_batch_norm(values, scale, bias, epsilon=epsilon)
+        return tf.cast(normalised, maps.dtype), mean, variance
     values = tf.cast(maps, tf.float32)  # B,H,W,M
     moments = tf.stack([tf.reduce_mean(each, [0, 1, 2]) for each in (values, tf.square(values))])
     moments = all_reduce(shard.fraction * moments)
