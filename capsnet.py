@@ -11,6 +11,7 @@ The shapes in the comments are MNIST's, and B is the number of images. In the eq
 the 1152 primary capsules, and j the 10 class capsules.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -31,11 +32,13 @@ from capsnet_support.model import (
     muon,
     pretrained_stem,
     probe,
-    winograd,
+    routings,
 )
 from capsnet_support.model import parts as hooks
 from capsnet_support.model.layers import conv2d, dense, random_normal, variable
 from capsnet_support.model.network import Network
+from capsnet_support.model.parts_file import load_parts
+from capsnet_support.model.predictions import Predictions, softmax_over_classes
 from capsnet_support.model.tensor_names import keep, named_tensors, round_suffix
 from capsnet_support.settings import PRESETS, Settings
 from capsnet_support.tf1 import Tensors, tf
@@ -68,7 +71,9 @@ n_epoch = 10
 batch_size = 50
 
 # A flag can change these, so the steps below read them from their `settings`.
-ARTICLE = Settings(n_epoch, batch_size, w_stddev=init_sigma, reconstruction_weight=alpha)
+ARTICLE = Settings(
+    n_epoch, batch_size, caps2_dims=caps2_n_dims, w_stddev=init_sigma, reconstruction_weight=alpha
+)
 
 
 # ---- The graph, in the article's order -----------------------------------------------------------
@@ -106,7 +111,7 @@ def maps_to_capsules(conv2: tf.Tensor) -> tf.Tensor:
 def prediction_matrices(caps1_output: tf.Tensor, classes: int, settings: Settings) -> tf.Variable:
     """A 16×8 matrix Wij for each pair of a primary capsule and a class."""
     _, caps1_n_caps, caps1_n_dims = caps1_output.shape
-    shape = [1, caps1_n_caps, classes, caps2_n_dims, caps1_n_dims]
+    shape = [1, caps1_n_caps, classes, settings.caps2_dims, caps1_n_dims]
     W_init = random_normal(shape, settings.w_stddev, settings, name="W_init")  # 1,1152,10,16,8
     return variable("W", None, W_init)  # 1,1152,10,16,8
 
@@ -265,8 +270,9 @@ def forward_pass(
         caps1_output = (parts.primary_capsules or primary_capsules)(X, settings, fast, is_training)
         W = prediction_matrices(caps1_output, classes, settings)
         rounds = settings.routing_rounds
-        if parts.routing:
-            caps2_output = hooks.as_class_capsules(parts.routing(caps1_output, W, rounds), W)
+        if parts.routing or settings.routing != "dynamic":
+            routing = parts.routing or ROUTINGS[settings.routing]
+            caps2_output = hooks.as_class_capsules(routing(caps1_output, W, rounds), W)
         elif fast:
             caps2_output = route_without_predictions(caps1_output, W, rounds)
         else:
@@ -378,7 +384,7 @@ def training_loop(tensors: Tensors, start: starts.Start, strategy: Strategy) -> 
                     monitor.save_epoch(improved=False)  # only one to resume from
 
 
-# ---- Beyond the article: fit, restore and the fast routing ---------------------------------------
+# ---- Beyond the article: fit, restore and the other routings -------------------------------------
 
 
 def fit(
@@ -412,15 +418,16 @@ def restore(
     *,
     fast: bool | None = False,
     batch_size: int | None = None,
+    parts: str | Path | None = None,
     primary_capsules: hooks.PrimaryCapsules | None = None,
     routing: hooks.Routing | None = None,
     loss: hooks.Loss | None = None,
 ) -> Network:
     """Open the best weights of a run's folder, or a bare checkpoint prefix."""
     run, _, weights = read_checkpoint(checkpoint)
-    parts = hooks.Parts(primary_capsules, routing, loss)
-    probe.check_parts_to_restore(run, parts, build_graph, checkpoint)
-    return open_network(run, weights, fast, batch_size, parts)
+    own = load_parts(parts, primary_capsules=primary_capsules, routing=routing, loss=loss)
+    probe.check_parts_to_restore(run, own, build_graph, checkpoint)
+    return open_network(run, weights, fast, batch_size, own)
 
 
 def open_network(
@@ -448,35 +455,46 @@ def open_network(
 
 def route_without_predictions(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
     """--fast's `route(predict_capsules(...))`: the sums are reordered so that nothing is tiled."""
-    _, capsules, classes, caps2_dims, caps1_dims = W.shape
-    inner = caps1_dims * capsules
-    u = tf.transpose(caps1_output, [0, 2, 1])  # B,8,N
-    all_W = tf.reshape(tf.transpose(tf.reshape(W, [capsules, -1])), [-1, inner])  # K·16,8·N
-    tf.add_to_collection(winograd.FROM_WEIGHTS, all_W)
-    class_Ws = tf.split(all_W, classes)  # one class at a time stays in the CPU's cache
-
-    # Round 1 has equal couplings, so all the classes are one matmul.
-    sums = tf.matmul(tf.reshape(u, [-1, inner]), all_W, transpose_b=True) / classes
-    outputs = [squash(tf.reshape(sums, [-1, classes, caps2_dims]), axis=-1)]  # each B,K,16
+    _, _, classes, dims, _ = W.shape
+    predictions = Predictions(caps1_output, W)
+    outputs = [squash(predictions.total() / classes, axis=-1)]  # round 1 has equal couplings
     for _ in range(1, rounds):
-        # Agreement u·(Wᵀv) is linear in v, so the raw weights come from the sum of the outputs.
-        agreements = []
-        for v, class_W in zip(tf.unstack(tf.add_n(outputs), axis=1), class_Ws, strict=True):
-            pulled_back = tf.reshape(tf.matmul(v, class_W), [-1, caps1_dims, capsules])
-            agreements.append(tf.reduce_sum(pulled_back * u, axis=1, keepdims=True))
-        raw_weights = tf.stack(agreements)  # K,B,1,N
-        # Softmax over the classes, written out because tf.nn.softmax would transpose.
-        powers = tf.exp(raw_weights - tf.stop_gradient(tf.reduce_max(raw_weights, axis=0)))
-        couplings = tf.unstack(powers / tf.reduce_sum(powers, axis=0))
-        sums = [
-            tf.matmul(tf.reshape(coupling * u, [-1, inner]), class_W, transpose_b=True)
-            for coupling, class_W in zip(couplings, class_Ws, strict=True)
-        ]
-        outputs.append(squash(tf.stack(sums, axis=1), axis=-1))
+        # Agreement is linear in vj, so the raw weights come from the sum of the outputs.
+        couplings = softmax_over_classes(predictions.agreement(tf.add_n(outputs)))  # 10,B,1152
+        outputs.append(squash(predictions.weighted_sum(couplings), axis=-1))  # B,10,16
     for number, output in enumerate(outputs, 1):
-        shape, name = [-1, 1, classes, caps2_dims, 1], f"caps2_output_round_{number}"
-        caps2_output = tf.reshape(output, shape, name=name)
+        name = f"caps2_output_round_{number}"
+        caps2_output = tf.reshape(output, [-1, 1, classes, dims, 1], name=name)
     return caps2_output
+
+
+ROUTINGS: dict[str, hooks.Routing] = {
+    "dynamic": route_without_predictions,
+    "max-min": functools.partial(routings.max_min, squash=squash),
+    "self-attention": routings.self_attention,
+    "inverted-attention": routings.inverted_attention,
+    "self-routing": routings.self_routing,
+    "em": routings.em,
+}
+
+
+def capsule_layer(
+    inputs: tf.Tensor,
+    capsules: int,
+    dims: int,
+    name: str,
+    routing: hooks.Routing = route_without_predictions,
+    rounds: int = 2,
+) -> tf.Tensor:
+    """A further layer, from B,N,D to B,`capsules`,`dims`. Its variables are under `name`."""
+    _, n_inputs, input_dims = inputs.shape
+    # At this size, dynamic routing gives capsules about as long as its inputs.
+    stddev = 2 * capsules / math.sqrt(n_inputs * dims)
+    W_init = tf.random_normal_initializer(stddev=stddev, seed=layers.seed_of(name))
+    with tf.variable_scope(name, auxiliary_name_scope=False), tf.name_scope(name) as scope:
+        W = variable("W", [1, n_inputs, capsules, dims, input_dims], W_init)
+        outputs = hooks.as_class_capsules(routing(inputs, W, rounds), W)
+        return keep(tf.reshape(outputs, [-1, capsules, dims], name=scope))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -484,9 +502,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 __all__ = [
-    "PRESETS", "CapsNetError", "Interrupted", "Network", "Settings", "build_graph", "fit",
-    "forward_pass", "keep", "load_data", "losses", "primary_capsules", "restore", "route",
-    "route_without_predictions", "squash", "tf", "training_batch", "training_step", "variable",
+    "PRESETS", "ROUTINGS", "CapsNetError", "Interrupted", "Network", "Predictions", "Settings",
+    "build_graph", "capsule_layer", "fit", "forward_pass", "keep", "load_data", "losses",
+    "primary_capsules", "restore", "route", "route_without_predictions", "softmax_over_classes",
+    "squash", "tf", "training_batch", "training_step", "variable",
 ]  # fmt: skip
 
 if __name__ == "__main__":

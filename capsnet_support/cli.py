@@ -39,6 +39,23 @@ def at_least(low: float) -> Callable[[str], float]:
     return number
 
 
+def add_parts_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--parts", metavar="FILE.py", help="run this file, and use its routing or other parts"
+    )
+
+
+def add_settings_flags(parser: argparse.ArgumentParser, without: Sequence[str] = ()) -> None:
+    add = parser.add_argument_group("settings (the article's in brackets)").add_argument
+    add("--preset", choices=PRESETS, help="a set of the settings below (chosen from the data)")
+    for spec in fields(Settings):
+        kind: dict[str, Any] = {"type": spec.type, "choices": spec.metadata["one_of"]}
+        if spec.type is bool:
+            kind = {"action": argparse.BooleanOptionalAction}
+        if spec.name not in without:
+            add(flag(spec.name), help=f"{spec.metadata['help']} ({spec.default})", **kind)
+
+
 def script_parser() -> Parser:
     parser = Parser(prog="capsnet", description="A capsule network for MNIST and your own images.")
     choices = parser.add_subparsers(dest="command", required=True)
@@ -56,6 +73,7 @@ def script_parser() -> Parser:
             action=argparse.BooleanOptionalAction,
             help="route without the article's tiles (on, except with the article's layers)",
         )
+        add_parts_flag(command)
     for add in (training.add_argument, scoring.add_argument):
         add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
         add(
@@ -83,13 +101,7 @@ def script_parser() -> Parser:
     add("--json", action="store_true", help="print one JSON object")
 
     for command in (training, shapes):
-        add = command.add_argument_group("settings (the article's in brackets)").add_argument
-        add("--preset", choices=PRESETS, help="a set of the settings below (chosen from the data)")
-        for spec in fields(Settings):
-            kind: dict[str, Any] = {"type": spec.type, "choices": spec.metadata["one_of"]}
-            if spec.type is bool:
-                kind = {"action": argparse.BooleanOptionalAction}
-            add(flag(spec.name), help=f"{spec.metadata['help']} ({spec.default})", **kind)
+        add_settings_flags(command)
     return parser
 
 

@@ -13,6 +13,7 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note
 from capsnet_support.model.memory import check_memory
 from capsnet_support.model.network import Network
+from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.sizes import MNIST_SHAPE
 from capsnet_support.model.tensor_names import describe_shape
 from capsnet_support.scoring.metrics import classification_metrics
@@ -24,7 +25,7 @@ from capsnet_support.training.auto_settings import preset_for
 
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
-    flags = {spec.name: vars(options)[spec.name] for spec in fields(Settings)}
+    flags = {spec.name: vars(options).get(spec.name) for spec in fields(Settings)}
     return {name: value for name, value in flags.items() if value is not None}
 
 
@@ -34,6 +35,7 @@ def train(fit: Callable[..., Run], options: argparse.Namespace) -> None:
         options.preset,
         checkpoint=options.checkpoint,
         fast=options.fast,
+        parts=options.parts,
         init_from=options.init_from,
         backbone=options.backbone,
         max_steps=options.max_steps,
@@ -46,7 +48,9 @@ def train(fit: Callable[..., Run], options: argparse.Namespace) -> None:
 
 
 def evaluate(restore: Callable[..., Network], options: argparse.Namespace) -> None:
-    with restore(options.checkpoint, fast=options.fast, batch_size=options.batch_size) as network:
+    with restore(
+        options.checkpoint, fast=options.fast, batch_size=options.batch_size, parts=options.parts
+    ) as network:
         run = network.run
         split, is_seen = split_to_score(run, options.data, options.split)
         batch = replace(run.settings, batch_size=min(run.settings.batch_size, len(split)))
@@ -54,7 +58,7 @@ def evaluate(restore: Callable[..., Network], options: argparse.Namespace) -> No
         check_memory(batch, *sizes, fast, options.memory_limit, training=False)
         if run.latest and not run.best:
             note(f"No epoch has finished yet; scoring step {run.step}")
-        if "loss" in run.parts:
+        if "loss" in run.parts and not network.parts.loss:
             note(f"The loss here is the default one; the run trained on {run.parts['loss']!r}")
         scores, lengths = network.score(split)
     if not math.isfinite(scores["loss"]):
@@ -72,7 +76,9 @@ def print_shapes(build_graph: Callable[..., Tensors], options: argparse.Namespac
         sizes = data.image_shape, len(data.class_names)
         preset = preset or preset_for(data, changes.get("stem"))[0]
     settings = as_settings(preset, PRESETS["article"], changes)
+    parts = load_parts(options.parts)
     with tf.Graph().as_default():
-        for name, tensor in build_graph(settings, *sizes, fast=bool(options.fast)).items():
+        tensors = build_graph(settings, *sizes, fast=bool(options.fast), parts=parts)
+        for name, tensor in tensors.items():
             print(f"{name:29} {'op' if name == 'training_op' else describe_shape(name, tensor)}")
         print(f"{sum(each.shape.num_elements() for each in tf.trainable_variables()):,} parameters")

@@ -15,7 +15,7 @@ LIBRARIES = {  # each extra's modules, with their packages
         "huggingface_hub": "huggingface_hub",
         "safetensors": "safetensors",
     },
-    "report": {"matplotlib": "matplotlib"},
+    "report": {"matplotlib": "matplotlib", "scipy": "scipy"},
     "onnx": {"tf2onnx": "tf2onnx"},
 }
 LIBRARIES["explore"] = LIBRARIES["pictures"] | {"flask": "flask", "waitress": "waitress"}

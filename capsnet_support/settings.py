@@ -14,6 +14,9 @@ def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: 
     return field(default=default, metadata={"help": meaning, "within": within, "one_of": one_of})
 
 
+ROUTING_NAMES = ("dynamic", "max-min", "self-attention", "inverted-attention", "self-routing", "em")
+
+
 @dataclass(frozen=True)
 class Settings:
     """All that decides a run's result. Each field is a flag, and the defaults are the article's."""
@@ -49,6 +52,8 @@ class Settings:
     suit_data: bool = setting(False, "choose the epochs and the augmentation from the data")
     stem_side: int = setting(33, "the deep stem halves a longer side", within=(33, math.inf))
     epoch_steps: int = setting(0, "steps between validations; 0 for a pass over the training set")
+    routing: str = setting("dynamic", "the article's, or a published one", one_of=ROUTING_NAMES)
+    caps2_dims: int = setting(16, "dimensions of a class capsule", within=(2, 256))
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -76,6 +81,11 @@ class Settings:
     def is_fast(self, asked: bool | None) -> bool:
         """Unless the user says otherwise, only the article's layers get the article's tiles."""
         return self.stem != "article" if asked is None else asked
+
+    def with_adam_rate(self, rate: float) -> "Settings":
+        """Muon's rate, for the deep stem's kernels, stays as it is."""
+        muon_factor = self.muon_factor * (self.learning_rate / rate)
+        return replace(self, learning_rate=rate, muon_factor=muon_factor)
 
     def steps_per_epoch(self, images: int) -> int:
         return self.epoch_steps or math.ceil(images / self.batch_size)

@@ -7,6 +7,7 @@ from capsnet_support.cli import Parser, run_command
 from capsnet_tools.commands import (
     benchmark,
     check,
+    compare,
     explore,
     export,
     predict,
@@ -16,11 +17,13 @@ from capsnet_tools.commands import (
     reproduce,
 )
 
+COMMANDS = explore, predict, prepare, report, export, recover, compare, reproduce, benchmark, check
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in (explore, predict, prepare, report, export, recover, benchmark, check, reproduce):
+    for module in COMMANDS:
         name, summary = module.__name__.split(".")[-1], module.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=module.run)

@@ -163,3 +163,23 @@ def lines(rows: list[dict[str, Any]], across: str, up: str) -> Figure:
     axes.grid(alpha=0.3)
     axes.legend()
     return figure
+
+
+def comparison(errors: dict[str, Array], intervals: dict[str, list[float]]) -> Figure:
+    """Each seed's error, beside the interval of each network's difference from the first."""
+    labels = list(errors)
+    figure = Figure((9, 0.35 * len(labels) + 1), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True)
+    for row, label in enumerate(labels):
+        left.plot(errors[label], [row] * len(errors[label]), "o", color="C0", alpha=0.6)
+        if label in intervals:
+            low, high = intervals[label]
+            right.errorbar((low + high) / 2, row, xerr=(high - low) / 2, fmt="oC1", capsize=3)
+    names = drawable_names(labels)
+    left.set_yticks(range(len(labels)), names)
+    left.set(xlabel="test error of each seed, %", ylim=(len(labels) - 0.5, -0.5))
+    right.axvline(0, color="grey", linestyle=":")
+    right.set(xlabel=f"difference from {names[0]}, points, with its 95% interval")
+    for axes in (left, right):
+        axes.grid(alpha=0.3)
+    return figure

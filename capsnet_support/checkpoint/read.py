@@ -133,12 +133,14 @@ def run_from_shapes(prefix: Path) -> Run:
         shapes = dict(tf.train.list_variables(name))
         if "down1/kernel" in shapes or "backbone/layernorm.bias" in shapes:
             raise CapsNetError(f"{prefix} does not tell its image size; put its run.json beside it")
+        if any(each.startswith("routing/") for each in shapes):
+            raise CapsNetError(f"{prefix} does not tell its routing; put its run.json beside it")
         settings, first = (DEEP, "stem1") if "stem1/kernel" in shapes else (Settings(), "conv1")
-        channels, classes = shapes[f"{first}/kernel"][2], shapes["W"][2]
+        channels, (classes, dims) = shapes[f"{first}/kernel"][2], shapes["W"][2:4]
         side = math.isqrt(shapes["decoder_output/bias"][0] // channels)
     if settings is DEEP:  # it has no down1, and so takes the image at its full size
         settings = replace(DEEP, stem_side=max(DEEP.stem_side, side))
-    shape = side, side, channels
+    settings, shape = replace(settings, caps2_dims=dims), (side, side, channels)
     preparation = "mnist" if shape == MNIST_SHAPE else "resize"
     return Run(settings, shape, numbered_classes(classes), preparation=preparation)
 

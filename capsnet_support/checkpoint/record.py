@@ -12,7 +12,7 @@ from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import numbered_names, write_atomically
 from capsnet_support.settings import Settings
 
-FORMAT_VERSION = 3  # each version adds fields, and an earlier run gets their defaults
+FORMAT_VERSION = 4  # each version adds fields, and an earlier run gets their defaults
 RUN_FILE = "run.json"
 SPARE_RUN_FILE = ".run.json.spare"
 History = list[dict[str, float]]

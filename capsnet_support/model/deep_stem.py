@@ -20,6 +20,8 @@ REMEMBERED_IMAGES = 2000  # by the running statistics
 def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) -> tf.Tensor:
     """Images to maps: [B, 5, 5, 128] on MNIST."""
     layers = plan_stem(tuple(X.shape[1:]), settings.stem_side)
+    if (known := tf.get_static_value(is_training)) is not None:
+        is_training = bool(known)
     X = tf.identity(X)  # this pass's own, by which its updates are told from another pass's
     tf.add_to_collection(STEM_INPUTS, X)
     update_rate = statistics_update_rate(X, is_training)

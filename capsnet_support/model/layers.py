@@ -36,6 +36,11 @@ def seeded_default_graph(settings: Settings) -> Iterator[None]:
         yield
 
 
+def seed_of(name: str) -> int:
+    """A random op's own seed. TensorFlow joins it with the graph's, which is the run's."""
+    return int(random_state(name).randint(2**31 - 1))
+
+
 @contextlib.contextmanager
 def own_seed(name: str, settings: Settings) -> Iterator[int]:
     """Seed a variable by its name alone, so that every graph starts from the same weights."""

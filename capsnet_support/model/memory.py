@@ -7,7 +7,6 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.model import backbone
 from capsnet_support.model.sizes import (
     CAPS1_DIMS,
-    CAPS2_DIMS,
     FEATURE_MAPS,
     capsule_grid,
     drawn_shape,
@@ -34,13 +33,24 @@ def count_pairs_and_parameters(
 ) -> tuple[int, int]:
     """The pairs of a primary capsule and a class, and the weights that grow with the data."""
     pairs = math.prod(capsule_grid(settings, shape)) * classes
-    return pairs, pairs * CAPS1_DIMS * CAPS2_DIMS + 1024 * math.prod(drawn_shape(settings, shape))
+    in_W = pairs * CAPS1_DIMS * settings.caps2_dims
+    return pairs, in_W + 1024 * math.prod(drawn_shape(settings, shape))
+
+
+def values_per_pair(settings: Settings, fast: bool) -> tuple[float, float]:
+    """How many numbers the routing holds for each pair and image: to train, and to score."""
+    rounds, dims = settings.routing_rounds, settings.caps2_dims / 16
+    if settings.routing == "em":  # it builds the predictions, but no tiles
+        return dims * (60 + 50 * rounds), dims * 60
+    if fast or settings.routing != "dynamic":
+        return 30 * rounds, 15
+    return dims * (400 + 50 * rounds), dims * 170
 
 
 def training_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast: bool) -> float:
     """Estimate a training step's peak memory. The factors are fitted to the benchmark's peaks."""
     pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
-    per_pair = 30 * settings.routing_rounds if fast else 400 + 50 * settings.routing_rounds
+    per_pair, _ = values_per_pair(settings, fast)
     per_image = pairs * per_pair + 4 * count_map_values(settings, shape)
     return 0.8 + 4 * (6 * parameters + settings.batch_size * per_image) / 1e9
 
@@ -49,7 +59,7 @@ def scoring_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast:
     """The same for scoring a batch, which keeps no gradients and frees each tensor after use."""
     pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
     convolutions = 2 * count_map_values(settings, shape)
-    routing = pairs * (15 if fast else 170)
+    routing = pairs * values_per_pair(settings, fast)[1]
     return 0.8 + 4 * (3 * parameters + settings.batch_size * max(convolutions, routing)) / 1e9
 
 

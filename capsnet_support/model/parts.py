@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from capsnet_support.tf1 import Tensors, tf
 
 # X, settings, fast, is_training -> [B, N, 8]
 PrimaryCapsules = Callable[[tf.Tensor, Settings, bool, tf.Tensor], tf.Tensor]
-# caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16]
-Routing = Callable[[tf.Tensor, tf.Variable, int], tf.Tensor]
+# caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16], or those and an activation, [B, K]
+Routed: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor]
+Routing = Callable[[tf.Tensor, tf.Variable, int], Routed]
 # the named tensors, settings -> a scalar
 Loss = Callable[[Tensors, Settings], tf.Tensor]
 # the training split, settings, step -> (images, labels), or values by tensor name
@@ -35,12 +36,15 @@ class Parts:
     batches: Batches | None = None
     validation: Validation | None = None
 
+    def given(self) -> dict[str, Any]:
+        return {role: part for role, part in vars(self).items() if part is not None}
+
     def names(self) -> dict[str, str]:
-        given = {spec.name: getattr(self, spec.name) for spec in fields(self)}
-        return {role: name_of(part) for role, part in given.items() if part is not None}
+        return {role: name_of(part) for role, part in self.given().items()}
 
 
 DEFAULT_PARTS = Parts()
+ROLES = tuple(spec.name for spec in fields(Parts))
 
 
 def name_of(part: object) -> str:
@@ -49,14 +53,29 @@ def name_of(part: object) -> str:
     return str(getattr(part, "__name__", type(part).__name__))
 
 
-def as_class_capsules(output: tf.Tensor, W: tf.Variable) -> tf.Tensor:
+def as_class_capsules(routed: Routed, W: tf.Variable) -> tf.Tensor:
     """A routing's result as [B, 1, K, 16, 1], with or without its axes of length 1."""
     _, _, classes, dims, _ = W.shape
-    if output.shape.is_compatible_with([None, 1, classes, dims, 1]):
-        return tf.ensure_shape(output, [None, 1, classes, dims, 1])
-    if output.shape.is_compatible_with([None, classes, dims]):
-        return tf.reshape(output, [-1, 1, classes, dims, 1])
-    raise CapsNetError(f"a routing must return [B, {classes}, {dims}], not {output.shape}")
+    wanted = f"[B, {classes}, {dims}], or those and an activation of [B, {classes}]"
+    capsules, *activation = routed if isinstance(routed, tuple | list) and routed else [routed]
+    if len(activation) > 1 or not all(map(tf.is_tensor, [capsules, *activation])):
+        raise CapsNetError(f"a routing must return {wanted}, not {routed!r}")
+    shapes = [None, 1, classes, dims, 1], [None, classes, dims]
+    if not any(map(capsules.shape.is_compatible_with, shapes)):
+        raise CapsNetError(f"a routing must return {wanted}, not {capsules.shape}")
+    if activation:
+        if not activation[0].shape.is_compatible_with([None, classes]):
+            raise CapsNetError(f"a routing must return {wanted}, not one of {activation[0].shape}")
+        pose = tf.reshape(capsules, [-1, classes, dims], name="caps2_pose")
+        capsules = with_length(pose, tf.identity(activation[0], name="caps2_activation"))
+    return tf.reshape(capsules, [-1, 1, classes, dims, 1])
+
+
+def with_length(pose: tf.Tensor, activation: tf.Tensor) -> tf.Tensor:
+    """The pose's direction at the activation's length, since all later steps read the length."""
+    pose = pose + 1e-9  # so that a pose of zero has a direction too
+    direction = pose / tf.sqrt(tf.reduce_sum(tf.square(pose), axis=-1, keepdims=True))
+    return direction * tf.expand_dims(activation, -1)
 
 
 def unpack_batch(batch: Any, tensors: Tensors) -> tuple[Array, Array, dict[tf.Tensor, Any]]:

@@ -123,8 +123,8 @@ def check_parts_to_restore(run: Run, parts: Parts, build: Build, checkpoint: obj
     for role in needed:
         if role not in parts.names():
             raise CapsNetError(
-                f"{checkpoint} was trained with its own {role}, {run.parts[role]!r}; open it "
-                f"from Python, passing that function as {role}= to capsnet.restore or capsnet.fit"
+                f"{checkpoint} was trained with its own {role}, {run.parts[role]!r}; name a "
+                f"file that defines {role} with --parts, or from Python pass it as {role}="
             )
     forward = Parts(parts.primary_capsules, parts.routing)
     probes = probe_parts(build, run, forward, fast=True) if needed and run.probes else {}
@@ -148,6 +148,6 @@ def check_parts_to_resume(run: Run, parts: Parts, probes: Probes, checkpoint: ob
                 f"is {had}, not {asked}" if had != asked else f"was another function called {had}"
             )
             raise CapsNetError(
-                f"the {role} of the run in {checkpoint} {change}; resume it with capsnet.fit and "
-                "the same parts, or choose another checkpoint"
+                f"the {role} of the run in {checkpoint} {change}; resume it with the same "
+                "--parts, or the same functions in capsnet.fit, or choose another checkpoint"
             )

@@ -9,7 +9,6 @@ from capsnet_support.settings import Settings
 
 FEATURE_MAPS = 256
 CAPS1_DIMS = 8
-CAPS2_DIMS = 16
 MNIST_SHAPE = (28, 28, 1)
 MIN_IMAGE_SIDE = 17  # two 9×9 convolutions leave one position
 

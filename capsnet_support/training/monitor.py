@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from capsnet_support.checkpoint.write import write_checkpoint
-from capsnet_support.errors import CapsNetError, Interrupted
+from capsnet_support.errors import CapsNetError, DivergedError, Interrupted
 from capsnet_support.messages import say
 from capsnet_support.model.network import Network
 from capsnet_support.scoring.doubt import choose_sure_lead
@@ -133,8 +133,8 @@ class Monitor:
             kinds = ["latest", "best"] if best else ["latest"]
             write_checkpoint(session, self.saver, self.options.folder, self.run, kinds)
 
-    def not_finite(self) -> CapsNetError:
-        return CapsNetError(
+    def not_finite(self) -> DivergedError:
+        return DivergedError(
             f"the loss or the weights are not finite at step {self.run.step}, so training stopped "
             "and left the checkpoints as they were; try a new run with a lower --learning-rate"
         )

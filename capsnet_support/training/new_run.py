@@ -74,6 +74,8 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     base = options.article
     if earlier:  # what the earlier data chose is chosen anew
         base = with_values_of(preset_of(earlier.settings), earlier.suited, earlier.settings)
+    if options.parts.routing:  # it replaces the earlier run's published one
+        base = replace(base, routing="dynamic")
     has_recipe = bool(options.settings or earlier)
     stem = options.changes.get("stem")
 

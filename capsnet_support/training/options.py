@@ -2,14 +2,16 @@
 
 import math
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from capsnet_support.arrays import ImageShape
 from capsnet_support.data.loading import Source
+from capsnet_support.errors import CapsNetError
 from capsnet_support.model.memory import MEMORY_LIMIT_GB, check_memory
-from capsnet_support.model.parts import Parts
+from capsnet_support.model.parts import ROLES, Parts
+from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.probe import Build
 from capsnet_support.settings import Settings, as_settings
 
@@ -46,7 +48,13 @@ class TrainOptions:
     ) -> Self:
         """Sort `fit`'s keywords into parts, options and changes of single settings."""
         changes = dict(keywords)
-        parts = Parts(**{spec.name: changes.pop(spec.name, None) for spec in fields(Parts)})
+        functions = {role: changes.pop(role, None) for role in ROLES}
+        if isinstance(functions["routing"], str):  # the name of a published one is a setting
+            changes["routing"] = functions.pop("routing")
+        parts = load_parts(changes.pop("parts", None), **functions)
+        is_named = isinstance(settings, Settings) and settings.routing != "dynamic"
+        if parts.routing and (is_named or "routing" in changes):
+            raise CapsNetError("--routing and a routing of your own cannot both run; give one")
         names = ("init_from", "backbone", "fast", "max_steps", "save_every", "memory_limit")
         options = {name: changes.pop(name) for name in names if name in changes}
         if options.get("max_steps") is not None:

@@ -12,14 +12,14 @@ import capsnet
 from capsnet_support.checkpoint.read import Weights, assign, checkpoint_step, read_checkpoint
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.checkpoint.write import save_weights, why_unwritten
-from capsnet_support.cli import DEFAULT_CHECKPOINT
+from capsnet_support.cli import DEFAULT_CHECKPOINT, add_parts_flag
 from capsnet_support.data.download import DOWNLOADS
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.parts import DEFAULT_PARTS
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.probe import check_parts_to_restore
-from capsnet_support.model.sizes import CAPS2_DIMS
 from capsnet_support.tf1 import muted_stderr, tf
 
 INPUT = "images"
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=DEFAULT_PATHS, required=True)
     add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
     add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
+    add_parts_flag(parser)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Trained:
     run: Run
     prefix: Path  # of the checkpoint that is exported
     weights: Weights
+    parts: Parts
 
 
 def frozen_graph(trained: Trained) -> tf.Graph:
@@ -53,7 +55,9 @@ def frozen_graph(trained: Trained) -> tf.Graph:
     with tf.Graph().as_default(), tf.Session() as session, plain_ops():
         X = tf.placeholder(tf.float32, [None, *trained.run.image_shape], name="X")
         settings = replace(trained.run.settings, bfloat16=False)
-        capsnet.forward_pass(X, settings, classes, fast=True, is_training=False)
+        capsnet.forward_pass(
+            X, settings, classes, fast=True, parts=trained.parts, is_training=tf.constant(False)
+        )
         assign(session, tf.global_variables(), trained.weights)
         definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
     with tf.Graph().as_default() as graph:
@@ -63,7 +67,7 @@ def frozen_graph(trained: Trained) -> tf.Graph:
         )
         tf.identity(label, name="class")
         tf.reshape(lengths, [-1, classes], name="lengths")
-        tf.reshape(capsules, [-1, classes, CAPS2_DIMS], name="capsules")
+        tf.reshape(capsules, [-1, classes, settings.caps2_dims], name="capsules")
     return graph
 
 
@@ -114,7 +118,7 @@ def write_weights(trained: Trained, path: Path) -> None:
     if step != checkpoint_step(run.best):
         shared.history = [row for row in run.history if row["step"] <= shared.step]
         shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
-    with capsnet.open_network(run, trained.weights, fast=True) as network:
+    with capsnet.open_network(run, trained.weights, fast=True, parts=trained.parts) as network:
         save_weights(network.session, path, shared)
 
 
@@ -135,8 +139,8 @@ def run(options: argparse.Namespace) -> None:
     for path in filter(Path.exists, (output, names)):
         raise CapsNetError(f"{path} exists; remove it, or choose another --output")
     tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
-    trained = Trained(*read_checkpoint(options.checkpoint))
-    check_parts_to_restore(trained.run, DEFAULT_PARTS, capsnet.build_graph, options.checkpoint)
+    trained = Trained(*read_checkpoint(options.checkpoint), load_parts(options.parts))
+    check_parts_to_restore(trained.run, trained.parts, capsnet.build_graph, options.checkpoint)
     output.parent.mkdir(parents=True, exist_ok=True)
     try:
         # All is written beside the output and then renamed, so that a full disk leaves nothing.

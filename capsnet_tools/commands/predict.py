@@ -10,6 +10,7 @@ import numpy as np
 
 import capsnet
 from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.cli import add_parts_flag
 from capsnet_support.data import bundled
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER", help="pictures, or pixel tables")
     add("--checkpoint", help="a run's folder (the shipped reader of numbers)")
+    add_parts_flag(parser)
     add(
         "--preparation", choices=("mnist", "resize", "crop"), help="(as the training pictures were)"
     )
@@ -99,12 +101,13 @@ def run(options: argparse.Namespace) -> None:
     default = FOR_TABLES if all(map(holds_table, options.paths)) else READER  # a row is one digit
     with contextlib.ExitStack() as stack:
 
-        def opened(checkpoint: str | Path) -> Network:
+        def opened(checkpoint: str | Path, parts: str | None = None) -> Network:
             return stack.enter_context(
-                capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE)
+                capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE, parts=parts)
             )
 
-        network, reader = opened(options.checkpoint or shipped_network(default)), None
+        network = opened(options.checkpoint or shipped_network(default), options.parts)
+        reader = None
         form = Form.of_run(network.run, options.preparation)
         if reads_pages(options, network, form.as_mnist):
             is_reader = network.run.parts.get("batches") == "reader_batch"

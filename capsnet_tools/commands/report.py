@@ -25,7 +25,7 @@ from capsnet_support.files import numbered_names, write_together
 from capsnet_support.messages import flag, printable
 from capsnet_support.model.parts import DEFAULT_PARTS
 from capsnet_support.model.probe import check_parts_to_restore
-from capsnet_support.model.sizes import CAPS2_DIMS, capsule_grid, drawn_shape
+from capsnet_support.model.sizes import capsule_grid, drawn_shape
 from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics, confusion_counts
 from capsnet_support.scoring.split import split_to_score
 from capsnet_support.scoring.text import class_cells, seen_sentence
@@ -94,7 +94,7 @@ def drawn_size(network: Network) -> ImageShape:
 
 def nudged_drawings(network: Network, image: Array) -> Array:
     """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
-    dims, winner = CAPS2_DIMS, network.fetch("y_pred", image)[0]
+    dims, winner = network.run.settings.caps2_dims, network.fetch("y_pred", image)[0]
     masked = network.fetch("decoder_input", image)[0]
     inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
     feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
@@ -119,9 +119,9 @@ def decoder_sections(
     yield Section("reconstructions", "Reconstructions", text, figure)
 
     nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
-    dimensions = numbered_classes(CAPS2_DIMS)
+    dimensions = numbered_classes(run.settings.caps2_dims)
     figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
-    text = f"One image of the class {name}. Each column moves one of its capsule's 16 dimensions."
+    text = f"One image of the class {name}. Each column moves one of its capsule's dimensions."
     text += " The softmax blackens these too." * bool(black)
     yield Section("dimensions", "What the dimensions mean", text, figure)
 

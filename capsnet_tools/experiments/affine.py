@@ -18,28 +18,29 @@ from capsnet_support.checkpoint.read import read_run
 from capsnet_support.checkpoint.write import save_weights
 from capsnet_support.data.augment import resample
 from capsnet_support.data.dataset import Dataset, Split
-from capsnet_support.model.parts import Parts
 from capsnet_support.settings import Settings
+from capsnet_tools.bench.contenders import Contender
+from capsnet_tools.bench.results import Results, Row, percent, sampling_error
 from capsnet_tools.experiments.canvas import canvas_settings, framed, on_canvas
-from capsnet_tools.experiments.contenders import Contender
-from capsnet_tools.experiments.results import Results, Row, percent, sampling_error
 
-DEFAULT_PRESETS, DEFAULT_MINUTES = ["deep", "paper"], 30.0
-MARGIN = 6  # 28×28 becomes 40×40
-MOST_DEGREES, MOST_SHEAR, SCALES = 20, 0.2, (0.8, 1.2)
+DEFAULT_DATA, DEFAULT_PRESETS, DEFAULT_MINUTES, PROTOCOL = "mnist", ["deep"], 15.0, 2
+MARGIN = 6  # 28×28 becomes 40×40, and a training image moves by up to this much each way
+MOST_DEGREES, MOST_SHEAR, SCALES = 20, 0.2, (0.8, 1.25)
 ANGLE_BANDS = (0, 5, 10, 15, 20)
-SCALE_BANDS = (0.8, 0.9, 1.0, 1.1, 1.2)
+SCALE_BANDS = (0.8, 0.9, 1.0, 1.1, 1.25)
 PLAIN, TRANSFORMED = "Plain, %", "Transformed, %"
 PUBLISHED_STOPPED: list[Row] = [
     {"Network": "The paper, on affNIST: capsules", PLAIN: 99.23, TRANSFORMED: 79},
     {"Network": "The paper, on affNIST: its CNN", PLAIN: 99.22, TRANSFORMED: 66},
 ]
-PUBLISHED_FINAL: list[Row] = [{"Network": "Gu and Tresp, on affNIST", TRANSFORMED: 93.21}]
+PUBLISHED_FINAL: list[Row] = [
+    {"Network": "Aff-CapsNets, another network, on affNIST", TRANSFORMED: 93.21}
+]
 
 
 @dataclass(frozen=True)
 class Transforms:
-    """Scale each axis, then shear along the rows, then turn anticlockwise."""
+    """Turn anticlockwise, then shear by adding a fraction of x to y, then scale each axis."""
 
     scales: Array  # B,2: down and across
     shears: Array  # B
@@ -58,8 +59,9 @@ class Transforms:
         scale_y, scale_x = self.scales.T[..., None, None]
 
         def undo(y: Array, x: Array) -> tuple[Array, Array]:
-            y, x = np.cos(angles) * y + np.sin(angles) * x, np.cos(angles) * x - np.sin(angles) * y
-            return y / scale_y, (x - shears * y) / scale_x
+            y, x = y / scale_y, x / scale_x
+            y = y - shears * x
+            return np.cos(angles) * y + np.sin(angles) * x, np.cos(angles) * x - np.sin(angles) * y
 
         return resample(images, [undo])
 
@@ -80,8 +82,12 @@ def placed(images: Array, size: tuple[int, ...], rng: RandomState) -> Array:
 
 
 def moved(split: Split) -> Split:
-    size = split.pixels.shape[1:]
-    return Split(placed(split.pixels, size, random_state("moves")), split.labels)
+    """Each framed image at one of the 169 places that training uses."""
+    moves = random_state("moves").randint(-MARGIN, MARGIN + 1, (len(split), 2))
+    pixels = [  # only the black margin rolls round the edge
+        np.roll(image, move, axis=(0, 1)) for image, move in zip(split.pixels, moves, strict=True)
+    ]
+    return Split(np.stack(pixels), split.labels)
 
 
 def transformed(split: Split) -> tuple[Split, Transforms]:
@@ -96,11 +102,6 @@ def transformed(split: Split) -> tuple[Split, Transforms]:
     return Split(np.concatenate(pixels), split.labels), transforms
 
 
-def moved_batch(train: Split, settings: Settings, step: int) -> tuple[Array, Array]:
-    images, labels = capsnet.training_batch(train, settings, step)
-    return placed(images, images.shape[1:], random_state(settings.seed, "moves", step)), labels
-
-
 def keep_each_epoch(network: capsnet.Network, split: Split, *, folder: Path) -> dict[str, float]:
     """Which epoch to stop at is known only once the other network has trained too."""
     save_weights(network.session, folder / f"epoch-{len(network.run.history) + 1}", network.run)
@@ -113,10 +114,11 @@ def arrange(data: Dataset) -> Dataset:
 
 
 def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> list[Contender]:
-    parts = Parts(batches=moved_batch)
+    def only_moved(preset: str) -> Settings:
+        return replace(canvas_settings(preset, data, seed), shift=MARGIN, fill="black")
+
     first, *others = (
-        Contender(preset, "capsules", folder / preset, canvas_settings(preset, data, seed), parts)
-        for preset in presets
+        Contender(preset, "capsules", folder / preset, only_moved(preset)) for preset in presets
     )
 
     def with_each_epoch(contender: Contender) -> Contender:

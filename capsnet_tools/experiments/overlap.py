@@ -19,14 +19,14 @@ from capsnet_support.model.parts import Parts, training_feed
 from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
+from capsnet_tools.bench.contenders import Contender
+from capsnet_tools.bench.results import Results, Row, percent, sampling_error
 from capsnet_tools.experiments.canvas import canvas_settings, on_canvas
-from capsnet_tools.experiments.contenders import Contender
-from capsnet_tools.experiments.results import Results, Row, percent, sampling_error
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_PRESETS, DEFAULT_MINUTES = ["deep", "paper"], 90.0
+DEFAULT_DATA, DEFAULT_PRESETS, DEFAULT_MINUTES, PROTOCOL = "mnist", ["deep", "paper"], 90.0, 1
 MARGIN = 4  # 28×28 becomes 36×36, and a digit moves by up to this much each way
 PUBLISHED = {"its CNN": 8.1, "one round": 7.5, "three rounds": 5.2}
 PAIR_ERROR = "Pair error, %"

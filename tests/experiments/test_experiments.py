@@ -14,8 +14,8 @@ import capsnet
 from capsnet import tf
 from capsnet_support.data.dataset import Split
 from capsnet_support.model.parts import training_feed
+from capsnet_tools.bench.results import sampling_error
 from capsnet_tools.experiments import affine, overlap
-from capsnet_tools.experiments.results import sampling_error
 
 
 @pytest.fixture(scope="module")

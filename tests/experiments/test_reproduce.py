@@ -11,8 +11,8 @@ from helpers import outcome, run_file, saved_arrays
 import capsnet
 from capsnet_support.errors import Interrupted
 from capsnet_support.training.monitor import Monitor
+from capsnet_tools.bench.contenders import Contender
 from capsnet_tools.experiments import affine, overlap, routing
-from capsnet_tools.experiments.contenders import Contender
 
 
 def tables_in(folder):

@@ -1,4 +1,4 @@
-"""The networks that an experiment compares: how to time, train and open one."""
+"""The networks that are compared: how to time, train and open one."""
 
 import math
 import statistics
@@ -6,19 +6,30 @@ import timeit
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 import capsnet
 from capsnet_support.checkpoint.read import holds_run, read_run
+from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Dataset
+from capsnet_support.data.loading import Source
 from capsnet_support.model.memory import MEMORY_LIMIT_GB, check_memory
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
-from capsnet_tools.experiments.baseline import baseline_parts, baseline_settings
+from capsnet_tools.bench.baseline import baseline_parts, baseline_settings
 
 EPOCHS = 10  # validations in a run, whatever its length
 TIMED_STEPS = 3
+SCORING_COST = 1 / 3  # of an image, against a training step's
+
+
+def lasting(settings: Settings, steps: int, validations: int) -> Settings:
+    """Fit the whole schedule into `steps`, rounded up so that the validations are evenly spaced."""
+    epochs = min(validations, steps)
+    decay = settings.decay ** (settings.epochs / epochs)
+    return replace(settings, epochs=epochs, epoch_steps=math.ceil(steps / epochs), decay=decay)
 
 
 @dataclass(frozen=True)
@@ -46,13 +57,8 @@ class Contender:
         """Only the deep stem has 16 bits."""
         return replace(self, settings=replace(self.settings, bfloat16=self.settings.stem == "deep"))
 
-    def lasting(self, steps: int) -> "Contender":
-        """Fit the preset's whole schedule into `steps`, rounded up to whole epochs."""
-        epochs = min(EPOCHS, steps)
-        decay = self.settings.decay ** (self.settings.epochs / epochs)
-        epoch_steps = math.ceil(steps / epochs)
-        settings = replace(self.settings, epochs=epochs, epoch_steps=epoch_steps, decay=decay)
-        return replace(self, settings=settings)
+    def lasting(self, steps: int, validations: int = EPOCHS) -> "Contender":
+        return replace(self, settings=lasting(self.settings, steps, validations))
 
     def as_begun(self) -> "Contender":
         """A network that another release began keeps its settings."""
@@ -60,9 +66,13 @@ class Contender:
             return self
         return replace(self, settings=read_run(self.folder).settings)
 
-    def steps_left(self) -> int:
+    def seconds_left(self, data: Dataset, seconds_per_step: float) -> float:
+        """Roughly: the steps, and a pass over the images of each validation and of the test."""
+        settings, epoch_steps = self.settings, self.settings.steps_per_epoch(len(data.train))
         done = read_run(self.folder).step if holds_run(self.folder) else 0
-        return self.settings.epochs * self.settings.epoch_steps - done
+        steps = settings.epochs * epoch_steps - done
+        scored = math.ceil(steps / epoch_steps) * len(data.validation) + len(data.test)
+        return seconds_per_step * (steps + SCORING_COST * scored / settings.batch_size)
 
     def is_finished(self) -> bool:
         """Whether its last validation, too, is done."""
@@ -79,8 +89,11 @@ class Contender:
             )
 
             def step() -> None:
-                batch = next_batch(data.train, self.settings, 0)
-                session.run(tensors["training_op"], training_feed(batch, tensors))
+                feed = training_feed(next_batch(data.train, self.settings, 0), tensors)
+                if "features" in tensors:  # training runs the frozen backbone only once
+                    shape = len(feed[tensors["X"]]), tensors["features"].shape[1]
+                    feed[tensors["features"]] = np.ones(shape)
+                session.run(tensors["training_op"], feed)
 
             session.run(tf.global_variables_initializer())
             step()  # the first also prepares the graph
@@ -97,7 +110,12 @@ class Contender:
             "y_val": data.validation.labels,
             "class_names": data.class_names,
         }
-        capsnet.fit(arrays, self.settings, checkpoint=self.folder, fast=True, **vars(self.parts))
+        self.fit(arrays)
+
+    def fit(self, source: Source) -> Run:
+        """Train, or resume. A finished run is only checked against the settings and the parts."""
+        parts = self.parts.given()
+        return capsnet.fit(source, self.settings, checkpoint=self.folder, fast=True, **parts)
 
     def open(self, inner: str = "") -> capsnet.Network:
         """Its best weights, or those of a checkpoint inside its folder."""

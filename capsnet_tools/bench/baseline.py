@@ -17,17 +17,10 @@ ADAM_SLOWING = 4
 
 
 def baseline_settings(settings: Settings) -> Settings:
-    """At the deep preset's rate, Adam switches most of the head's ReLUs off for good.
-
-    Muon's rate, for the stem's kernels, stays as it is.
-    """
-    if settings.stem != "deep":
+    """At the deep preset's rate, Adam switches most of the head's ReLUs off for good."""
+    if settings.stem != "deep" or not settings.learning_rate:
         return settings
-    return replace(
-        settings,
-        learning_rate=settings.learning_rate / ADAM_SLOWING,
-        muon_factor=settings.muon_factor * ADAM_SLOWING,
-    )
+    return settings.with_adam_rate(settings.learning_rate / ADAM_SLOWING)
 
 
 def unsquashed_maps(

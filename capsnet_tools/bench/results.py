@@ -1,14 +1,15 @@
-"""An experiment's tables and figures, and the files that they are written to."""
+"""Tables and figures, and the files that they are written to."""
 
 import io
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capsnet_support.arrays import Array
 from capsnet_support.files import write_together
+from capsnet_support.messages import say
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,6 +21,7 @@ Row = dict[str, Any]  # by heading; a row may lack some
 class Results:
     tables: dict[str, list[Row]]  # by title
     figures: dict[str, "Figure"]  # by the file's stem
+    verdicts: list[str] = field(default_factory=list)  # sentences
 
 
 def percent(outcomes: Array) -> float | None:
@@ -34,6 +36,8 @@ def sampling_error(outcomes: Array) -> float:
 def cell(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, list):  # an interval
+        return " to ".join(map(cell, value))
     return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
@@ -44,18 +48,19 @@ def markdown(title: str, rows: list[Row]) -> str:
     return f"## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def write_results(results: Results, plan: dict[str, Any], folder: Path) -> str:
-    """Write results.md, results.json and the figures, and return the tables' text."""
+def write_results(results: Results, plan: dict[str, Any], folder: Path) -> None:
+    """Write results.md, results.json and the figures, and print the tables."""
     text = "\n".join(markdown(title, rows) for title, rows in results.tables.items())
+    text += "".join(f"\n{verdict}\n" for verdict in results.verdicts)
     links = "".join(f"\n![{name}]({name}.png)\n" for name in results.figures)
-    record = json.dumps(plan | {"tables": results.tables}, indent=1)
+    record = plan | {"tables": results.tables, "verdicts": results.verdicts}
     files = {
         folder / "results.md": (text + links).encode(),
-        folder / "results.json": record.encode(),
+        folder / "results.json": json.dumps(record, indent=1).encode(),
     }
     for name, figure in results.figures.items():
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=120)
         files[folder / f"{name}.png"] = png.getvalue()
     write_together(files)
-    return text
+    say(f"\n{text}\nWrote results.md, results.json and the figures in {folder}")

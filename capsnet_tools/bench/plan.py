@@ -1,0 +1,44 @@
+"""plan.json, which says what was begun in a folder, so that only the same request resumes it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from capsnet_support.errors import CapsNetError
+from capsnet_support.files import write_atomically
+from capsnet_support.messages import flag
+
+PLAN_FILE = "plan.json"
+UNSTATED = {"bfloat16": False, "protocol": 1}  # what a plan that lacks these was begun with
+NOT_FLAGS = ("experiment", "protocol")
+
+
+def planned_steps(folder: Path, request: dict[str, Any]) -> dict[str, int]:
+    """Each preset's steps, if the work has begun: they must not change with the timing."""
+    if not (folder / PLAN_FILE).exists():
+        if folder.exists() and any(folder.iterdir()):
+            raise CapsNetError(f"{folder} holds other files; choose another --output")
+        return {}
+    try:
+        plan = json.loads((folder / PLAN_FILE).read_bytes())
+        begun_with = UNSTATED | plan["request"]
+        changed = [name for name in request if begun_with.get(name) != request[name]]
+        steps = {preset: int(count) for preset, count in plan["steps"].items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise CapsNetError(
+            f"{folder / PLAN_FILE} is not an experiment's plan; choose another --output"
+        ) from error
+    if changed and changed[0] in NOT_FLAGS:
+        raise CapsNetError(f"{folder} was begun with another {changed[0]}; choose another --output")
+    if changed:
+        raise CapsNetError(
+            f"{folder} was begun with another {' and '.join(map(flag, changed))}; resume it as "
+            f"{PLAN_FILE} there has it, or choose another --output"
+        )
+    return steps
+
+
+def write_plan(folder: Path, plan: dict[str, Any]) -> None:
+    """`plan` has the request, and the steps that it gave."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / PLAN_FILE, json.dumps(plan, indent=1).encode())
