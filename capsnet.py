@@ -489,7 +489,7 @@ def capsule_layer(
     """A further layer, from B,N,D to B,`capsules`,`dims`. Its variables are under `name`."""
     _, n_inputs, input_dims = inputs.shape
     # At this size, dynamic routing gives capsules about as long as its inputs.
-    stddev = 2 * capsules / math.sqrt(n_inputs * dims)
+    stddev = 1.5 * capsules / math.sqrt(n_inputs * dims)
     W_init = tf.random_normal_initializer(stddev=stddev, seed=layers.seed_of(name))
     with tf.variable_scope(name, auxiliary_name_scope=False), tf.name_scope(name) as scope:
         W = variable("W", [1, n_inputs, capsules, dims, input_dims], W_init)

@@ -3,6 +3,7 @@
 Axes: N primary capsules, K classes, D dimensions of a class capsule.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.model.network import Network
+from capsnet_support.model.sizes import capsule_grid
 from capsnet_support.model.tensor_names import named_tensors
 from capsnet_support.tf1 import tf
 
@@ -65,3 +67,22 @@ def trace_image(network: Network, image: Array, count: int = MOST_ROUNDS) -> lis
 def strongest_by_place(couplings: Array, grid: Sequence[int]) -> Array:
     """[N] to [rows, columns]. A mean would be flat, since most couplings hardly move."""
     return np.asarray(couplings.reshape(grid).max(axis=2))
+
+
+def has_default_routing(network: Network) -> bool:
+    return network.parts.routing is None and network.run.settings.routing == "dynamic"
+
+
+def grid_of(network: Network) -> tuple[int, int, int]:
+    """The primary capsules' rows, columns and kinds. A user's own are laid out in their order."""
+    if network.parts.primary_capsules is None:
+        return capsule_grid(network.run.settings, network.run.image_shape)
+    count = network.tensors["caps1_output"].shape[1]
+    rows = max(each for each in range(1, math.isqrt(count) + 1) if count % each == 0)
+    return rows, count // rows, 1
+
+
+def shows_couplings(network: Network) -> bool:
+    """Whether another routing has named its last couplings, as [B, N, K]."""
+    couplings, pairs = network.tensors.get("couplings"), network.tensors["W"].shape[1:3]
+    return couplings is not None and couplings.shape[1:] == pairs

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, DIGITS, TINY_FLAGS, Result
+from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, TINY_FLAGS, Result
 from hypothesis import settings
 
 import capsnet
@@ -105,6 +105,14 @@ def wide_run(tmp_path_factory):
     x, y = np.random.RandomState(0).randint(0, 256, (12, 19, 70, 3)), np.arange(12) % 3
     np.savez(folder / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
     capsnet.fit(folder / "data.npz", "deep", checkpoint=folder, epochs=2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def parts_run(tiny, tmp_path_factory):
+    """The deep stem, with the functions of own_parts.py."""
+    folder = tmp_path_factory.mktemp("parts")
+    capsnet.fit(tiny, "deep", checkpoint=folder, epochs=1, parts=OWN_PARTS)
     return folder
 
 

@@ -22,6 +22,7 @@ from capsnet_support.pictures.decode import read_pages
 
 ROOT = Path(__file__).parent.parent
 SCRIPT = ROOT / "capsnet.py"
+OWN_PARTS = ROOT / "tests" / "own_parts.py"
 DIGITS = ROOT / "data" / "mnist_5k.npz"
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
 AWKWARD_NAMES = ["<b>$x^$ & co", "=1+1", "thé, vert"]

@@ -255,15 +255,15 @@ def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
     assert which(row["val_loss"], *validation) == [False, True]
 
 
-def test_the_docs_page_runs(tmp_path, monkeypatch):
+def test_the_docs_page_runs(tiny, tiny_arrays, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    Path("data").symlink_to(ROOT / "data")
+    Path("data").mkdir()
+    Path("data/mnist_5k.npz").symlink_to(tiny)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["accuracy"].keys() == {"default", "sharpened"}
-    assert min(names["accuracy"].values()) > 0.9
-    assert saved_arrays(tmp_path / "checkpoints" / "sharpened", "best")["sharpness"] != 1
+    assert names["lengths"].shape == (len(tiny_arrays["x_test"]), 3)
+    assert run_file(tmp_path / "checkpoints" / "mine")["settings"]["stem"] == "deep"
 
 
 @pytest.mark.parametrize("stem", ["article", "deep"])

@@ -19,6 +19,11 @@ def lengths(capsules: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(tf.reduce_sum(tf.square(capsules), axis=-1) + TINY)
 
 
+def equal_couplings(caps1_output: tf.Tensor, W: tf.Variable, value: float) -> tf.Tensor:
+    _, inputs, classes, _, _ = W.shape
+    return tf.fill([classes, tf.shape(caps1_output)[0], inputs], value)  # K,B,N
+
+
 def show(couplings: tf.Tensor) -> None:
     """Name the last couplings, for `fetch`, the report and the explorer: K,B,N to B,N,K."""
     tf.transpose(couplings, [1, 2, 0], name="couplings")
@@ -30,7 +35,7 @@ def max_min(
     """Dynamic routing, but each capsule's raw weights are stretched to run from 0 to 1."""
     predictions = Predictions(caps1_output, W)
     capsules = squash(predictions.total(), axis=-1)  # B,K,D: the couplings start at 1
-    couplings = tf.ones([predictions.classes, 1, 1]) * tf.ones_like(caps1_output[..., 0])
+    couplings = equal_couplings(caps1_output, W, 1.0)
     raw_weights = 0.0
     for _ in range(1, rounds):
         raw_weights += predictions.agreement(capsules)  # K,B,N
@@ -67,7 +72,7 @@ def inverted_attention(
 
     predictions = Predictions(caps1_output, W)
     capsules = layer_normalised(predictions.total() / classes)  # B,K,D
-    couplings = tf.fill([classes, 1, 1], 1 / classes) * tf.ones_like(caps1_output[..., 0])
+    couplings = equal_couplings(caps1_output, W, 1 / classes)
     for _ in range(1, rounds):
         couplings = softmax_over_classes(predictions.agreement(capsules) / math.sqrt(dims))
         capsules = layer_normalised(predictions.weighted_sum(couplings))
@@ -103,22 +108,24 @@ def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tuple[tf.Tensor,
     beta_a = variable("routing/beta_a", [classes, 1], ZEROS)  # and of staying inactive
     predictions = tf.einsum("nkdj,bnj->kbnd", W[0], caps1_output)  # K,B,N,D
     caps1_activation = lengths(caps1_output)  # B,N
-    log_posterior = tf.zeros([classes, 1, 1]) * caps1_activation  # K,B,N
+    couplings = equal_couplings(caps1_output, W, 1 / classes)  # K,B,N
     for number in range(1, rounds + 1):
         # The M step: each class's mean, variance and activation.
-        couplings = softmax_over_classes(log_posterior)
         votes = couplings * caps1_activation
         votes_for = tf.reduce_sum(votes, axis=2, keepdims=True)  # K,B,1
-        fractions = votes / (votes_for + TINY)
-        mean = tf.einsum("kbn,kbnd->kbd", fractions, predictions)  # K,B,D
-        squares = tf.squared_difference(predictions, tf.expand_dims(mean, 2))  # K,B,N,D
-        variance = tf.einsum("kbn,kbnd->kbd", fractions, squares) + 1e-8
-        log_sigma = tf.log(variance) / 2
+        fractions = tf.expand_dims(votes / (votes_for + TINY), 2)  # K,B,1,N
+        mean = tf.matmul(fractions, predictions)  # K,B,1,D
+        squares = tf.squared_difference(predictions, mean)  # K,B,N,D
+        variance = tf.matmul(fractions, squares) + 1e-8  # K,B,1,D
+        log_sigma = tf.log(tf.squeeze(variance, 2)) / 2  # K,B,D
         cost = tf.reduce_sum((beta_u + log_sigma) * votes_for, axis=2)  # K,B
         inverse_temperature = 0.01 * (1 - 0.95**number)
         activation = tf.sigmoid(inverse_temperature * (beta_a - cost))
+        if number == rounds:
+            break
         # The E step: how well each active class explains each prediction.
         log_prior = tf.log(activation + TINY) - tf.reduce_sum(log_sigma, axis=2)  # K,B
-        log_posterior = log_prior[..., None] - tf.einsum("kbnd,kbd->kbn", squares, 0.5 / variance)
+        distances = tf.matmul(0.5 / variance, squares, transpose_b=True)  # K,B,1,N
+        couplings = softmax_over_classes(tf.expand_dims(log_prior, 2) - tf.squeeze(distances, 2))
     show(couplings)
-    return tf.transpose(mean, [1, 0, 2]), tf.transpose(activation)
+    return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(activation)

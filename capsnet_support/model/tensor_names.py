@@ -77,12 +77,13 @@ def named_tensors() -> Iterator[Tensors]:
     tensors: Tensors = {}
     yield tensors
     variables = {each.op: each for each in tf.global_variables()}
+    kept = {each.op: each for each in tf.get_collection(KEPT_TENSORS)[earlier_kept:]}
     for op in graph.get_operations()[earlier_ops:]:
         name = op.name.removeprefix(prefix)
-        if family_of(name) in AXES and op.outputs:
+        if op in kept or (family_of(name) in AXES and op.outputs):
             tensors[name] = variables.get(op, op.outputs[0])
-    for tensor in tf.get_collection(KEPT_TENSORS)[earlier_kept:]:
-        tensors[tensor.op.name.removeprefix(prefix)] = tensor
+    # A name that is there already keeps its place, so that all are in the order of the graph.
+    tensors |= {op.name.removeprefix(prefix): tensor for op, tensor in kept.items()}
 
 
 def depends_on(

@@ -7,9 +7,11 @@ import webbrowser
 from pathlib import Path
 
 from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.cli import add_parts_flag
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.messages import say
+from capsnet_support.model.parts_file import load_parts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint", help="a run's folder (the shipped network with the article's layers)")
     add("--port", type=port, default=0, metavar="N", help="on 127.0.0.1 (any free one)")
     add("--no-browser", action="store_true", help="only print the address")
+    add_parts_flag(parser)
 
 
 def port(text: str) -> int:
@@ -34,7 +37,8 @@ def run(options: argparse.Namespace) -> None:
     from capsnet_tools.explorer.model import Explored
     from capsnet_tools.explorer.server import UPLOAD_MEGABYTES, create_app
 
-    model = Explored(options.checkpoint or shipped_network(Path("pretrained")))
+    checkpoint = options.checkpoint or shipped_network(Path("pretrained"))
+    model = Explored(checkpoint, load_parts(options.parts))
     app = create_app(model, pixels_for(options.picture, model.run) if options.picture else None)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests do wait their turn
     try:

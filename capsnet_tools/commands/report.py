@@ -16,20 +16,29 @@ import capsnet
 from capsnet import Network
 from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.checkpoint.read import read_checkpoint
-from capsnet_support.cli import DEFAULT_CHECKPOINT
+from capsnet_support.checkpoint.record import Run
+from capsnet_support.cli import DEFAULT_CHECKPOINT, add_parts_flag
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import numbered_names, write_together
 from capsnet_support.messages import flag, printable
-from capsnet_support.model.parts import DEFAULT_PARTS
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.probe import check_parts_to_restore
-from capsnet_support.model.sizes import capsule_grid, drawn_shape
+from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics, confusion_counts
 from capsnet_support.scoring.split import split_to_score
 from capsnet_support.scoring.text import class_cells, seen_sentence
-from capsnet_tools.routing_trace import MOST_ROUNDS, trace_image
+from capsnet_tools.routing_trace import (
+    MOST_ROUNDS,
+    grid_of,
+    has_default_routing,
+    shows_couplings,
+    strongest_by_place,
+    trace_image,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,6 +89,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", help="as for train (the run's)")
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--output", type=Path, default="report", help="a folder, or the .html itself (%(default)s)")
+    add_parts_flag(parser)
 
 
 def confident_mistakes(labels: Array, lengths: Array) -> Array:
@@ -126,6 +136,30 @@ def decoder_sections(
     yield Section("dimensions", "What the dimensions mean", text, figure)
 
 
+def routing_section(network: Network, image: Array, names: list[str]) -> Section:
+    from capsnet_tools import figures
+
+    if has_default_routing(network):
+        trained = network.run.settings.routing_rounds
+        rounds = trace_image(network, image, max(MOST_ROUNDS, trained))
+        text = (
+            "One image's routing, continued beyond the trained rounds. The maps show each place's "
+            "strongest coupling to the winning class. A few couplings grow, and most hardly move."
+        )
+        figure = figures.routing(image, rounds, grid_of(network), names, trained)
+        return Section("couplings", "Routing, round by round", text, figure)
+    if not shows_couplings(network):
+        text = "This routing has no tensor of shape (B, N, K) that is named couplings."
+        return Section("couplings", "Routing", text, None)
+    couplings, lengths = (each[0] for each in network.fetch(["couplings", "y_proba"], image))
+    maps = {
+        figures.short(names[label]): strongest_by_place(couplings[:, label], grid_of(network))
+        for label in np.argsort(-lengths.ravel())[:4]
+    }
+    text = "One image's last couplings: each place's strongest, to the classes that score highest."
+    return Section("couplings", "Routing", text, figures.heatmaps(maps, columns=4))
+
+
 def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section]:
     from capsnet_tools import figures
 
@@ -157,16 +191,7 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
     if run.settings.reconstruction_weight:  # or the decoder has learned nothing
         yield from decoder_sections(network, examples, image, name)
 
-    trained = run.settings.routing_rounds
-    rounds = trace_image(network, image, max(MOST_ROUNDS, trained))
-    text = (
-        "One image's routing, continued beyond the trained rounds. The maps show each place's "
-        "strongest coupling to the winning class. A few couplings grow, and most hardly move."
-    )
-    figure = figures.routing(
-        image, rounds, capsule_grid(run.settings, run.image_shape), names, trained
-    )
-    yield Section("couplings", "Routing, round by round", text, figure)
+    yield routing_section(network, image, names)
 
 
 def class_rows(results: dict[str, Any]) -> str:
@@ -182,6 +207,17 @@ def class_rows(results: dict[str, Any]) -> str:
         )
         rows.append("<tr>" + "".join(f'<td dir="auto">{cell}</td>' for cell in cells) + "</tr>")
     return "\n".join(rows)
+
+
+def settings_rows(run: Run, parts: Parts) -> str:
+    values = {flag(name): value for name, value in asdict(run.settings).items()}
+    if parts.routing:
+        del values["--routing"]
+    values |= {f"own {role}": name for role, name in (run.parts | parts.names()).items()}
+    return "".join(
+        f"<tr><th>{html.escape(name)}</th><td>{html.escape(str(value))}</td></tr>"
+        for name, value in values.items()
+    )
 
 
 def summary_of(results: dict[str, Any], split_name: str) -> str:
@@ -232,14 +268,15 @@ def run(options: argparse.Namespace) -> None:
     page = options.output if options.output.suffix == ".html" else options.output / "report.html"
     earlier_page = earlier_report(page)
     run, _, weights = read_checkpoint(options.checkpoint)  # once, for a train may be replacing it
-    check_parts_to_restore(run, DEFAULT_PARTS, capsnet.build_graph, options.checkpoint)
+    parts = load_parts(options.parts)
+    check_parts_to_restore(run, parts, capsnet.build_graph, options.checkpoint)
     split, is_seen = split_to_score(run, options.data, options.split)
-    with capsnet.open_network(run, weights, fast=True) as network:
+    with capsnet.open_network(run, weights, fast=True, parts=parts) as network:
         _, lengths = network.score(split)
     results = classification_metrics(lengths, split.labels, run.class_names, is_seen)
     files: dict[Path, bytes] = {}
     with (
-        capsnet.open_network(run, weights, batch_size=1) as network,  # it names the couplings
+        capsnet.open_network(run, weights, batch_size=1, parts=parts) as network,  # with tiles
         matplotlib.style.context(figures.STYLE),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # a crowded layout
     ):
@@ -247,17 +284,13 @@ def run(options: argparse.Namespace) -> None:
             render(section, page.parent, earlier_page, files)
             for section in sections(network, split, lengths)
         )
-    settings = "".join(
-        f"<tr><th>{flag(name)}</th><td>{value}</td></tr>"
-        for name, value in asdict(run.settings).items()
-    )
     title = html.escape(f"{TITLE}{Path(options.checkpoint).resolve().name}")
     content = PAGE.format(
         title=title,
         summary=html.escape(summary_of(results, options.split)),
         classes=class_rows(results),
         sections=body,
-        settings=settings,
+        settings=settings_rows(run, parts),
     )
     page.parent.mkdir(parents=True, exist_ok=True)
     write_together(files | {page: content.encode()})

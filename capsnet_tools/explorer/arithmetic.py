@@ -9,8 +9,8 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
-from capsnet_support.model.tensor_names import family_of, round_suffix
-from capsnet_tools.explorer.model import Explored
+from capsnet_support.model.tensor_names import round_suffix
+from capsnet_tools.explorer.model import PARTS_OWN, Explored
 
 Index = tuple[int, ...]
 Rule = Callable[[Explored, str, Index], list[str]]
@@ -241,6 +241,11 @@ def losses(model: Explored, name: str, index: Index) -> list[str]:
     return [f"{n(model['margin_loss'])}  +  {n(alpha)} × {n(model['reconstruction_loss'])}"]
 
 
+@rule(PARTS_OWN)
+def of_a_part(model: Explored, name: str, index: Index) -> list[str]:
+    return ["Computed by a step that replaces the article's"]
+
+
 def in_words(model: Explored, name: str) -> str:
     """For the tensors that hold a choice or a stored value."""
     label, answer = model["y"][0], model["y_pred"][0]
@@ -261,7 +266,7 @@ def in_words(model: Explored, name: str) -> str:
 
 def explain(model: Explored, name: str, index: Index) -> dict[str, Any]:
     value = model[name][index]
-    found = RULES.get(family_of(name))
+    found = RULES.get(model.family_of(name))
     steps = found(model, name, index) if found else [in_words(model, name)]
     return {
         "title": f"{at(name, *index) if index else name} = {n(value)}",

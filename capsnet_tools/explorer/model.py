@@ -8,36 +8,71 @@ from numpy.typing import ArrayLike
 import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.read import assign, find_checkpoint, read_checkpoint
-from capsnet_support.model.parts import DEFAULT_PARTS
+from capsnet_support.model.parts import DEFAULT_PARTS, Parts
 from capsnet_support.model.probe import check_parts_to_restore
-from capsnet_support.model.sizes import capsule_grid, drawn_shape
+from capsnet_support.model.sizes import drawn_shape
+from capsnet_support.model.tensor_names import family_of
 from capsnet_support.tf1 import tf
 from capsnet_tools.explorer.inputs import examples_for
-from capsnet_tools.routing_trace import MOST_ROUNDS, Round, RoutingTracer
+from capsnet_tools.routing_trace import (
+    MOST_ROUNDS,
+    Round,
+    RoutingTracer,
+    grid_of,
+    has_default_routing,
+)
 
+PARTS_OWN = "part"
 TOY_SHAPE = (6, 2, 2)  # primary capsules, classes, dimensions
 SAME_FOR_EVERY_IMAGE = ("W_init", "W", "W_tiled")
-NOT_SHOWN = ("caps2_output", "learning_rate", "is_training", "dropout")
+NOT_SHOWN = ("learning_rate", "is_training", "dropout")
 
 
 class Explored:
-    def __init__(self, checkpoint: str | Path) -> None:
+    def __init__(self, checkpoint: str | Path, parts: Parts = DEFAULT_PARTS) -> None:
         self.checkpoint = checkpoint
         self.run, self.prefix, weights = read_checkpoint(checkpoint)
-        check_parts_to_restore(self.run, DEFAULT_PARTS, capsnet.build_graph, checkpoint)
-        self.network = capsnet.open_network(self.run, weights, batch_size=1)
+        check_parts_to_restore(self.run, parts, capsnet.build_graph, checkpoint)
+        self.network = capsnet.open_network(self.run, weights, batch_size=1, parts=parts)
         self.session, self.tensors = self.network.session, self.network.tensors
-        self.names = [name for name in self.tensors if name not in NOT_SHOWN]
-        self.grid = capsule_grid(self.run.settings, self.run.image_shape)
+        self.has_default_stem = parts.primary_capsules is None
+        self.has_default_routing = has_default_routing(self.network)
+        self.names = [name for name in self.tensors if self.is_shown(name)]
+        for name, following in (("caps1_output", "W_init"), ("caps2_output", "y_proba")):
+            if name in self.names:  # a part's result is the last of that part's tensors
+                self.names.remove(name)
+                self.names.insert(self.names.index(following), name)
+        self.grid = grid_of(self.network)
         self.drawn_shape = drawn_shape(self.run.settings, self.run.image_shape)
         self.examples = examples_for(self.run)
-        self.tracer = RoutingTracer(self.session, self.tensors["caps2_predicted"].shape[1:4])
+        self.tracer = RoutingTracer(self.session, self.tensors["W"].shape[1:4])
         self.toy_tracer = RoutingTracer(self.session, TOY_SHAPE)
         with self.session.graph.as_default():
             self.vectors = tf.placeholder(tf.float32, [None, 1])
             self.squashed = capsnet.squash(self.vectors, axis=-1)
         self.first_W = self.session.run(self.tensors["W_init"])  # its first draw is the run's own
         self.forget()
+
+    def is_shown(self, name: str) -> bool:
+        if name == "caps2_output":  # the default routing's last round has it under another name
+            return not self.has_default_routing
+        shape = self.tensors[name].shape
+        is_known = shape.rank is not None and shape[1:].is_fully_defined()
+        return name not in NOT_SHOWN and is_known and self.tensors[name].dtype != tf.string
+
+    def family_of(self, name: str) -> str:
+        """Which of the script's steps made a tensor, or PARTS_OWN if none of them did."""
+        replaced = []  # each lies between two of the script's tensors
+        if not self.has_default_stem:
+            replaced.append(("X", "W_init"))
+        if not self.has_default_routing:
+            replaced.append(("W", "y_proba"))
+        if self.network.parts.loss:
+            replaced.append(("stock_loss", "correct"))
+        place = self.names.index
+        if any(place(before) < place(name) < place(after) for before, after in replaced):
+            return PARTS_OWN
+        return "loss" if name == "stock_loss" else family_of(name)
 
     def forget(self) -> None:
         self.shown: tuple[bytes, int | None] | None = None
@@ -82,6 +117,12 @@ class Explored:
             self.values[name] = self.session.run(self.tensors.get(name, f"{name}:0"), feed)
         return np.asarray(self.values[name])
 
+    def predictions(self, capsule: int) -> Array:
+        """One primary capsule's, [K, D]. Only the article's routing has them all in a tensor."""
+        if self.has_default_routing:
+            return np.asarray(self["caps2_predicted"][0, capsule, ..., 0])
+        return np.asarray(self["W"][0, capsule] @ self["caps1_output"][0, capsule])
+
     def trace(self, wrong_axis: bool) -> list[Round]:
         if wrong_axis not in self.traces:
             count = max(MOST_ROUNDS, self.run.settings.routing_rounds)
@@ -98,5 +139,5 @@ class Explored:
 
     @property
     def stem_names(self) -> list[str]:
-        """The tensors between X and the capsules."""
-        return self.names[1 : self.names.index("caps1_raw")]
+        """The tensors between X and the capsules, if the layers are ours."""
+        return self.names[1 : self.names.index("caps1_raw")] if self.has_default_stem else []

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 
 import capsnet
 from capsnet_support.arrays import Array
-from capsnet_support.data.network_form import takes_mnist_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.stem_plan import plan_stem
-from capsnet_support.model.tensor_names import axis_names, family_of, round_suffix
+from capsnet_support.model.tensor_names import axis_names, round_suffix
 from capsnet_tools.explorer.inputs import encoded_bytes
-from capsnet_tools.explorer.model import TOY_SHAPE, Explored
+from capsnet_tools.explorer.model import PARTS_OWN, TOY_SHAPE, Explored
 from capsnet_tools.explorer.source_lines import source_of_tensor
-from capsnet_tools.routing_trace import MOST_ROUNDS, strongest_by_place
+from capsnet_tools.routing_trace import MOST_ROUNDS, shows_couplings, strongest_by_place
 
 Asked = Mapping[str, Any]
 Json = dict[str, Any]
@@ -36,6 +35,8 @@ def picture(image: Array) -> Json:
 def layer_geometry(model: Explored) -> list[Json]:
     """For each layer, the steps from its input to its output: window, strides and padding."""
     settings, size = model.run.settings, model.run.image_shape[:2]
+    if not model.has_default_stem:
+        return []
     if settings.stem == "article":
         params: dict[str, Json] = {"conv1": capsnet.conv1_params, "conv2": capsnet.conv2_params}
         return [
@@ -56,14 +57,26 @@ def layer_geometry(model: Explored) -> list[Json]:
     return layers
 
 
+def offered_views(model: Explored) -> list[str]:
+    """Some explain the article's own steps, which a part or --routing may have replaced."""
+    of_stem = () if model.has_default_stem else ("convolutions", "capsules", "squash")
+    of_routing = () if model.has_default_routing else ("squash", "tiles", "routing", "toy")
+    return [name for name in VIEWS if name not in (*of_stem, *of_routing)]
+
+
 def description(model: Explored) -> Json:
     """All that is the same for every image."""
     run, tensors = model.run, []
     for name in model.names:
         shape = model.tensors[name].shape.as_list()
+        source = (
+            None
+            if model.family_of(name) == PARTS_OWN
+            else source_of_tensor(name.removeprefix("stock_"))
+        )
         tensors.append(
-            {"name": name, "family": family_of(name), "shape": shape}
-            | {"axes": axis_names(name, len(shape)), "source": source_of_tensor(name)}
+            {"name": name, "shape": shape, "axes": axis_names(name, len(shape))}
+            | {"family": model.family_of(name), "source": source}
         )
     return {
         "name": Path(model.checkpoint).resolve().name,
@@ -80,7 +93,10 @@ def description(model: Explored) -> Json:
         if run.settings.reconstruction_weight
         else "untrained",
         "readsPairs": run.parts.get("batches") == "pair_batch",
-        "centresDrawings": takes_mnist_form(run),
+        "views": offered_views(model),
+        "ownStem": not model.has_default_stem,
+        "ownLoss": model.network.parts.loss is not None,
+        "routing": model.network.parts.names().get("routing", run.settings.routing),
         "examples": [picture(image) for image in model.examples.images],
         "exampleLabels": model.examples.labels.tolist(),
     }
@@ -93,9 +109,8 @@ def chosen_class(model: Explored, asked: Asked) -> int:
 def chosen_capsule(model: Explored, asked: Asked) -> int:
     """By default, the one whose prediction agrees most with the winning class."""
     winner = model["y_pred"][0]
-    agreements = (
-        model["caps2_predicted"][0, :, winner, :, 0] @ model["caps2_output"][0, 0, winner, :, 0]
-    )
+    pulled_back = model["caps2_output"][0, 0, winner, :, 0] @ model["W"][0, :, winner]  # N,8
+    agreements = (pulled_back * model["caps1_output"][0]).sum(axis=1)
     return int(asked.get("capsule", agreements.argmax())) % len(agreements)
 
 
@@ -109,15 +124,23 @@ def layer_maps(model: Explored) -> list[Any]:
     return [numbers(abs(each).mean(axis=-1)) for each in maps if each.ndim == 3]
 
 
+def last_couplings(model: Explored) -> Any:
+    """Each place's strongest, to the winning class. None if the routing does not name them."""
+    if model.has_default_routing:
+        name = f"routing_weights{round_suffix(model.run.settings.routing_rounds)}"
+    elif shows_couplings(model.network):
+        name = "couplings"
+    else:
+        return None
+    return numbers(strongest_by_place(model[name][0, :, chosen_class(model, {})], model.grid))
+
+
 def overview(model: Explored, asked: Asked) -> Json:
-    winner, last = chosen_class(model, {}), round_suffix(model.run.settings.routing_rounds)
     return {
         "layers": layer_maps(model),
         "capsules": numbers(capsule_lengths(model).mean(axis=2)),
-        "predictions": numbers(model["caps2_predicted"][0, chosen_capsule(model, {}), :16, :, 0]),
-        "couplings": numbers(
-            strongest_by_place(model[f"routing_weights{last}"][0, :, winner], model.grid)
-        ),
+        "predictions": numbers(model.predictions(chosen_capsule(model, {}))[:16]),
+        "couplings": last_couplings(model),
         "classCapsules": numbers(model["caps2_output"][0, 0, :16, :, 0]),
         "drawing": picture(model["decoder_output"].reshape(model.drawn_shape)),
         **{name: numbers(model[name]) for name in ("margin_loss", "loss")},
@@ -197,7 +220,7 @@ def one_prediction(model: Explored, asked: Asked) -> Json:
         "class": label,
         "matrix": numbers(model["W"][0, capsule, label]),
         "vector": numbers(model["caps1_output"][0, capsule, :, None]),
-        "prediction": numbers(model["caps2_predicted"][0, capsule, label]),
+        "prediction": numbers(model.predictions(capsule)[label, :, None]),
     }
 
 

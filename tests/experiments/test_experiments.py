@@ -149,11 +149,11 @@ def test_the_baselines_convolutions_take_steps_as_large_as_the_capsules(some, tm
 
 
 @settings(max_examples=25)
-@given(*[st.floats(0.8, 1.2)] * 2, st.floats(-0.2, 0.2), st.floats(-20, 20))
+@given(*[st.floats(0.8, 1.25)] * 2, st.floats(-0.2, 0.2), st.floats(-20, 20))
 def test_a_transform_is_scipys(some, down, across, shear, degrees):
     image = np.pad(some.test.images[7, :, :, 0], 12)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    forward = np.array([[cos, -sin], [sin, cos]]) @ [[1, 0], [shear, 1]] @ np.diag([down, across])
+    forward = np.diag([down, across]) @ [[1, shear], [0, 1]] @ np.array([[cos, -sin], [sin, cos]])
     back, middle = np.linalg.inv(forward), np.full(2, 25.5)
     expected = ndimage.affine_transform(image, back, middle - back @ middle, order=1)
     transform = affine.Transforms(*map(np.array, ([[down, across]], [shear], [degrees])))
@@ -168,7 +168,7 @@ def test_transformed_digits_fill_the_stated_ranges_and_keep_their_ink(some):
     for values, low, high in (
         (drawn.degrees, -20, 20),
         (drawn.shears, -0.2, 0.2),
-        (drawn.scales, 0.8, 1.2),
+        (drawn.scales, 0.8, 1.25),
     ):
         np.testing.assert_allclose(
             [values.min(), values.max()], [low, high], atol=(high - low) / 50
@@ -179,14 +179,17 @@ def test_transformed_digits_fill_the_stated_ranges_and_keep_their_ink(some):
 
 
 @pytest.mark.parametrize("preset", capsnet.PRESETS)
-def test_affine_trains_on_digits_that_are_only_moved(some, preset, tmp_path):
-    data = affine.arrange(some)
-    one_digit = data.train[np.full(600, 9)]
-    capsules, _ = affine.contenders([preset], data, 1, tmp_path)
-    images, _ = capsules.parts.batches(one_digit, replace(capsules.settings, batch_size=600), 0)
-    for image in images:
-        np.testing.assert_array_equal(ink_box(image), ink_box(some.train.images[9]))
-    assert all(images.take(edge, axis).any() for edge in (0, -1) for axis in (1, 2))
+def test_affine_trains_and_validates_on_the_authors_169_positions(some, preset, tmp_path):
+    data, digit = affine.arrange(some), some.train.pixels[9]
+    positions = {
+        np.pad(digit, [(top, 12 - top), (left, 12 - left), (0, 0)]).tobytes()
+        for top, left in np.ndindex(13, 13)
+    }
+    one_digit = data.train[np.full(2000, 9)]
+    for network in affine.contenders([preset], data, 1, tmp_path):
+        images, _ = capsnet.training_batch(one_digit, replace(network.settings, batch_size=2000), 0)
+        assert {np.rint(255 * image).astype("uint8").tobytes() for image in images} == positions
+    assert {image.tobytes() for image in affine.moved(one_digit).pixels} == positions
 
 
 def test_a_blank_image_and_one_too_large_are_placed():

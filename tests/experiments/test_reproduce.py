@@ -7,12 +7,17 @@ import numpy as np
 import pytest
 import reference
 from helpers import outcome, run_file, saved_arrays
+from matplotlib.figure import Figure
 
 import capsnet
 from capsnet_support.errors import Interrupted
 from capsnet_support.training.monitor import Monitor
+from capsnet_tools.bench.comparison import Comparison
 from capsnet_tools.bench.contenders import Contender
-from capsnet_tools.experiments import affine, overlap, routing
+from capsnet_tools.bench.results import Results
+from capsnet_tools.experiments import affine, overlap
+
+RESULTS = Results({}, {"comparison": Figure()}, ["A verdict."])
 
 
 def tables_in(folder):
@@ -67,7 +72,7 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
     final, stopped, by_angle, by_scale = tables_in(tmp_path)
     assert [row["Steps"] for row in final[:2]] == [2, 2]
     assert [row["Network"] for row in by_angle] == ["deep, capsules", "deep, baseline"]
-    assert list(by_scale[0])[1:] == ["0.8 to 0.9", "0.9 to 1", "1 to 1.1", "1.1 to 1.2"]
+    assert list(by_scale[0])[1:] == ["0.8 to 0.9", "0.9 to 1", "1 to 1.1", "1.1 to 1.25"]
 
     warped, _ = affine.transformed(affine.arrange(capsnet.load_data(tiny)).test)
     early = tmp_path / "deep" / f"epoch-{stopped[0]['Steps']}"
@@ -85,6 +90,9 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
     tool(*flags, "--output", tmp_path, "--bfloat16").refused("another --bfloat16")
     assert "Network 1/2" not in tool(*flags, "--output", tmp_path).ok().out
     assert json.loads((tmp_path / "plan.json").read_text())["steps"] == {"deep": 2}
+    del plan["request"]["protocol"]  # its networks trained on digits that went anywhere
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    tool(*flags, "--output", tmp_path).refused("another protocol")
 
 
 def test_slow_first_steps_do_not_set_a_long_runs_length(tiny, tmp_path, monkeypatch):
@@ -105,36 +113,28 @@ def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_pa
     monkeypatch.setattr(Contender, "train", record)
     monkeypatch.setattr(overlap, "results", lambda *_: overlap.Results({}, {}))
     flags = ["--data", tiny, "--bfloat16", "--output", tmp_path]
-    tool("reproduce", "routing", *flags).refused("--bfloat16", "deep stem")
+    tool("reproduce", "routing", *flags, "--preset=paper").refused("--bfloat16", "deep stem")
     tool("reproduce", "overlap", *flags).ok()
     assert trained == {"deep": True, "deep-control": True, "paper": False}
 
 
-def test_routing_compares_table_ones_networks_over_two_seeds(tiny, tmp_path):
-    networks = routing.contenders(["paper"], capsnet.load_data(tiny), 7, tmp_path)
-    assert len({each.folder for each in networks}) == len(networks) == 10
-    assert {
-        (each.settings.routing_rounds, each.settings.reconstruction_weight, each.settings.seed)
-        for each in networks
-        if each.kind != "baseline"
-    } == {(rounds, weight, seed) for rounds in (1, 3) for weight in (0, 0.0005) for seed in (7, 8)}
-
-
-def test_routing_scores_one_network_with_other_rounds(
-    tool, tiny, tiny_arrays, tmp_path, monkeypatch
+def test_routing_is_a_comparison_of_eight_networks_over_three_seeds(
+    tool, tiny, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(routing, "VARIANTS", {"3 rounds": (3, False)})
-    monkeypatch.setattr(routing, "SEEDS", 1)
-    tool("reproduce", "routing", "--data", tiny, "--steps=1", "--output", tmp_path).ok()
-    (capsules, baseline), (by_rounds,) = tables_in(tmp_path)
-    assert (capsules["The paper, on MNIST"], baseline["The paper, on MNIST"]) == (0.35, 0.39)
-    assert capsules["Seed 42"] == capsules["Mean"] == by_rounds["3"]
-    weights = saved_arrays(tmp_path / "paper-3-42", "best")
-    images, labels = tiny_arrays["x_test"][..., None] / 255, tiny_arrays["y_test"]
-    for rounds in range(1, 6):
-        settings = capsnet.Settings(routing_rounds=rounds, conv2_relu=False)
-        lengths = reference.forward(weights, images, labels, settings)["y_proba"]
-        assert by_rounds[str(rounds)] == pytest.approx(100 * (lengths.argmax(1) != labels).mean())
+    asked = []
+    monkeypatch.setattr(Comparison, "results", lambda self: asked.append(self) or RESULTS)
+    tool("reproduce", "routing", "--data", tiny, "--output", tmp_path / "whole").ok()
+    tool("reproduce", "routing", "--data", tiny, "--output", tmp_path / "short", "--steps=4").ok()
+    whole, short = asked
+    assert [(each.settings.routing, each.settings.routing_rounds) for each in whole.entrants] == [
+        *((name, 2) for name in capsnet.ROUTINGS),
+        ("dynamic", 1),
+        ("dynamic", 2),
+    ]
+    assert (whole.seeds, whole.entrants[-1].parts.names()["routing"]) == (3, "dense_head")
+    assert {whole.steps(each) for each in whole.entrants} == {6}  # two passes of 8, 8 and 2 images
+    assert {short.steps(each) for each in short.entrants} == {4}
+    assert "With deep. A verdict." in (tmp_path / "whole" / "results.md").read_text()
 
 
 def test_what_cannot_be_run_is_refused_and_leaves_nothing(tool, tiny, tiny_arrays, tmp_path):

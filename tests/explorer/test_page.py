@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, ROOT
+from helpers import AWKWARD_NAMES, OWN_PARTS, ROOT
 from playwright.sync_api import expect, sync_playwright
 
 import capsnet
@@ -140,3 +140,16 @@ def test_every_view_fits_a_narrow_window_and_keeps_names_as_text(page, named_run
             assert page.locator("html").evaluate("html => html.scrollWidth") <= 380, view
             assert page.get_by_role("alert").count() == 0
         expect(page.locator("#lengths")).to_contain_text(AWKWARD_NAMES[0])
+
+
+def test_a_users_parts_show_in_the_views_that_still_hold(page, parts_run):
+    with exploring("--checkpoint", parts_run, "--parts", OWN_PARTS) as address:
+        page.goto(f"{address}?view=tiles")  # a view of the article's routing
+        expect(settled(page).locator("main")).to_contain_text("It is done by mean_vote.")
+        tabs = page.locator("#tabs a")
+        assert tabs.all_text_contents() == ["Overview", "Tensors", "Prediction", "Loss", "Decoder"]
+        page.get_by_role("link", name="scores", exact=True).click()
+        expect(page.locator("#arithmetic h3")).to_contain_text("scores[")
+        for tab, text in ((2, "in 5 numbers"), (3, "Your own loss gives 10"), (4, "dimension")):
+            tabs.nth(tab).click()
+            expect(settled(page).locator("main")).to_contain_text(text)

@@ -73,6 +73,7 @@ export const DESCRIPTIONS = {
   squared_difference: "The drawing's error at each pixel, squared.",
   reconstruction_loss: "The mean of those errors.",
   loss: "What training makes small: the margin loss, plus a little of the reconstruction loss.",
+  part: "This comes from a step that replaces the article's: one of your own parts, or another routing.",
   correct: "Whether the answer is the label.",
   accuracy: "The fraction of the batch that is correct.",
 };

@@ -48,7 +48,7 @@ function open(name, key) {
 }
 
 function update() {
-  const name = Object.hasOwn(VIEWS, state.text("view")) ? state.text("view") : "overview";
+  const name = network.views.includes(state.text("view")) ? state.text("view") : "overview";
   const key = `${name} ${state.text("tensor")}`;
   if (key !== current?.key) open(name, key);
   const view = current;
@@ -71,7 +71,7 @@ async function followTraining() {
   step = weights.step;
 }
 
-const tabs = Object.keys(VIEWS).map((view) => {
+const tabs = network.views.map((view) => {
   const tab = link(view === "tensor" ? "Tensors" : view[0].toUpperCase() + view.slice(1), { view });
   tab.dataset.view = view;
   return tab;

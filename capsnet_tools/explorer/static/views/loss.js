@@ -62,7 +62,9 @@ export default function loss(network) {
       total.replaceChildren(
         html("h3", { id: "margin-loss" }, `margin_loss = ${format(view.margin_loss, 4)}`),
         paragraph(
-          `loss = ${format(view.margin_loss, 4)} + ${format(view.alpha)} × the reconstruction loss ${format(view.reconstruction_loss, 4)} = ${format(view.loss, 4)}`,
+          network.ownLoss
+            ? `Your own loss gives ${format(view.loss, 4)}.`
+            : `loss = ${format(view.margin_loss, 4)} + ${format(view.alpha)} × the reconstruction loss ${format(view.reconstruction_loss, 4)} = ${format(view.loss, 4)}`,
         ),
       );
     },

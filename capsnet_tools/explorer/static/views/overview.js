@@ -19,41 +19,49 @@ export default function overview(network) {
   };
   const [margin, loss] = [html("strong"), html("strong")];
   const hasMaps = network.layers.length > 0;
+  const hasTiles = network.views.includes("tiles");
+  const hasCouplings = hasTiles || names.includes("couplings");
+  const afterW = names[names.indexOf("W") + 1];
+  const output = hasTiles ? `caps2_output_round_${network.rounds}` : "caps2_output";
+  const stem = [
+    hasMaps ? "Convolutions" : "Backbone",
+    names[1],
+    names[names.indexOf("caps1_raw") - 1],
+    hasMaps ? [maps.first.node, maps.last.node] : [],
+    hasMaps ? "Kernels find strokes." : "A frozen network describes the image.",
+  ];
   // Each stage: its title, its first tensor, the tensor whose shape it shows, its picture and a sentence.
   const stages = [
     ["Image", "X", "X", [maps.image.node], "The pixels go in."],
-    [
-      hasMaps ? "Convolutions" : "Backbone",
-      names[1],
-      names[names.indexOf("caps1_raw") - 1],
-      hasMaps ? [maps.first.node, maps.last.node] : [],
-      hasMaps ? "Kernels find strokes." : "A frozen network describes the image.",
-    ],
+    ...(network.ownStem ? [] : [stem]),
     [
       "Primary capsules",
-      "caps1_raw",
+      network.ownStem ? names[1] : "caps1_raw",
       "caps1_output",
       [maps.capsules.node],
-      "Values are grouped into vectors. Shown: their mean length at each place.",
+      network.ownStem
+        ? "Your own function makes them. Shown: each one's length."
+        : "Values are grouped into vectors. Shown: their mean length at each place.",
     ],
     [
       "Predictions",
       "W_init",
-      "caps2_predicted",
+      hasTiles ? "caps2_predicted" : "W",
       [maps.predictions.node],
       "Each capsule guesses at every class. Shown: one capsule's guesses.",
     ],
     [
       "Routing",
-      "raw_weights",
-      "routing_weights",
-      [maps.couplings.node],
-      "Guesses that agree count for more. Shown: the strongest couplings.",
+      hasTiles ? "raw_weights" : afterW,
+      hasTiles ? "routing_weights" : afterW,
+      hasCouplings ? [maps.couplings.node] : [],
+      (hasTiles ? "Guesses that agree count for more." : `It is done by ${network.routing}.`) +
+        (hasCouplings ? " Shown: the strongest couplings." : ""),
     ],
     [
       "Class capsules",
-      `caps2_output_round_${network.rounds}`,
-      `caps2_output_round_${network.rounds}`,
+      output,
+      output,
       [maps.output.node],
       "A row for each class. The longest is the answer.",
     ],
@@ -89,11 +97,13 @@ export default function overview(network) {
   });
   const [rows, columns, kinds] = network.grid;
   const questions = [
-    hasMaps ? link(`Where does ${rows}×${columns} come from?`, { view: "convolutions" }) : null,
-    link(`${kinds} capsules, or ${count(capsuleCount(network))}?`, { view: "capsules" }),
-    link("Why tile?", { view: "tiles" }),
-    link("Which axis does the softmax take?", { view: "routing" }),
-  ];
+    ...(hasMaps ? [[`Where does ${rows}×${columns} come from?`, "convolutions"]] : []),
+    [`${kinds} capsules, or ${count(capsuleCount(network))}?`, "capsules"],
+    ["Why tile?", "tiles"],
+    ["Which axis does the softmax take?", "routing"],
+  ]
+    .filter(([, view]) => network.views.includes(view))
+    .map(([text, view]) => link(text, { view }));
   return {
     nodes: [
       html("h2", {}, "From X to loss"),
@@ -111,7 +121,7 @@ export default function overview(network) {
       }
       maps.capsules.show(view.capsules, "size");
       maps.predictions.show(view.predictions, "signed");
-      maps.couplings.show(view.couplings, "coupling");
+      if (view.couplings) maps.couplings.show(view.couplings, "coupling");
       maps.output.show(view.classCapsules, "signed");
       maps.drawing.showPicture(view.drawing);
       margin.textContent = format(view.margin_loss);

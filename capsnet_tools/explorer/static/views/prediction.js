@@ -3,17 +3,20 @@
 import { largest } from "../colours.js";
 import { box, html, paragraph } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { arithmeticPanel, capsuleSlider, classChoice } from "../shared.js";
+import { arithmeticPanel, capsuleSlider, classChoice, shapeOf } from "../shared.js";
 import * as state from "../state.js";
 
 export default function prediction(network, input) {
   const arithmetic = arithmeticPanel(input);
+  const hasPredictions = network.views.includes("tiles");
+  const [dims, inputDims] = shapeOf(network, "W").slice(3);
   let [shown, pointedRow] = [null, 0];
   function point(row) {
     pointedRow = row;
     matrix.mark([row, 0, 1, shown.vector.length]);
     result.mark([row, 0]);
-    arithmetic.explain("caps2_predicted", [0, shown.capsule, shown.class, row, 0]);
+    if (hasPredictions)
+      arithmetic.explain("caps2_predicted", [0, shown.capsule, shown.class, row, 0]);
   }
   const sizes = { size: 544, cell: 34 };
   const matrix = new Heatmap({ ...sizes, caption: "Wij", onPoint: point });
@@ -25,11 +28,19 @@ export default function prediction(network, input) {
     nodes: [
       html("h2", {}, "One matrix times one capsule"),
       paragraph(
-        "A primary capsule describes a part in 8 numbers. Its matrix for a class turns them into the 16 numbers that the whole should have, if the part belongs to that class. " +
+        `A primary capsule describes a part in ${inputDims} numbers. Its matrix for a class turns them into the ${dims} numbers that the whole should have, if the part belongs to that class. ` +
           "Each row of the matrix, times the capsule, gives one of them. Point at a row.",
       ),
       box("controls", capsule, label),
-      box("row product", matrix.node, sign("×"), vector.node, sign("="), result.node, arithmetic),
+      box(
+        "row product",
+        matrix.node,
+        sign("×"),
+        vector.node,
+        sign("="),
+        result.node,
+        hasPredictions ? arithmetic : null,
+      ),
     ],
     show(view) {
       shown = view;

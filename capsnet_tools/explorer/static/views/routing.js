@@ -138,7 +138,7 @@ export default function routing(network) {
       const rows = view.strongest
         .slice(0, 6)
         .map(([capsule, coupling, agreement]) => [
-          link(String(capsule), { view: "capsules", capsule }),
+          link(String(capsule), { view: network.ownStem ? "prediction" : "capsules", capsule }),
           placeOf(network, capsule).slice(0, 2).join(", "),
           format(coupling),
           format(agreement, 2),

@@ -22,6 +22,15 @@ function kindOf(tensor, lowest) {
   return lowest < 0 ? "signed" : "size";
 }
 
+const sourceNodes = ({ line, text }) => [
+  html(
+    "p",
+    { class: "soft" },
+    `capsnet.py, line ${line}. The shapes in its comments are the article's.`,
+  ),
+  html("pre", { tabindex: 0 }, text),
+];
+
 export default function tensorView(network, input) {
   const place = Math.max(
     0,
@@ -103,12 +112,7 @@ export default function tensorView(network, input) {
           html("span", {}, html("b", {}, String(size ?? "B")), axisName(tensor, axis)),
         ),
       ),
-      html(
-        "p",
-        { class: "soft" },
-        `capsnet.py, line ${source.line}. The shapes in its comments are the article's.`,
-      ),
-      html("pre", { tabindex: 0 }, source.text),
+      ...(source ? sourceNodes(source) : []),
       box("controls", long.length > 1 ? directions : [], sliders),
       box("row", values.node, arithmetic),
     ],

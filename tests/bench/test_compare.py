@@ -1,0 +1,173 @@
+"""compare, its statistics, and the page that leads a researcher through it."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from helpers import OWN_PARTS, ROOT, outcome, run_file, saved_arrays
+from hypothesis import given
+from hypothesis import strategies as st
+from runtimes import run_onnx
+from scipy import stats
+
+import capsnet
+from capsnet_support.errors import Interrupted
+from capsnet_support.training.monitor import Monitor
+from capsnet_tools.bench import compare
+from capsnet_tools.bench.differences import Difference
+
+PAGE = (ROOT / "docs" / "routing.md").read_text("utf-8")
+PYTHON_BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+
+@given(st.integers(0, 999), st.integers(2, 8))
+def test_the_interval_is_that_of_a_paired_t_test(seed, seeds):
+    ours, first = np.random.RandomState(seed).rand(2, seeds, 20_000) < 0.3
+    difference = Difference.between(ours, first)
+    if len(set(ours.sum(1) - first.sum(1))) > 1:
+        expected = stats.ttest_rel(100 * ours.mean(1), 100 * first.mean(1)).confidence_interval()
+        assert difference.interval == pytest.approx(list(expected), abs=1e-9)
+
+
+def test_equal_networks_are_seldom_told_apart_and_unequal_ones_are():
+    rng = np.random.RandomState(0)
+
+    def verdict(error):
+        return Difference.between(rng.rand(3, 4000) < error, rng.rand(3, 4000) < 0.1).verdict
+
+    assert np.mean([verdict(0.1) == "within chance" for _ in range(400)]) >= 0.95
+    assert (verdict(0.02), verdict(0.2)) == ("better", "worse")
+
+
+def test_one_image_that_every_seed_misreads_is_within_chance():
+    first = np.zeros((3, 100), bool)
+    difference = Difference.between(first | (np.arange(100) == 7), first)
+    assert (difference.interval, difference.verdict) == (pytest.approx([1, 1]), "within chance")
+
+
+def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
+    tiny, tiny_arrays, tmp_path, monkeypatch
+):
+    fed = []
+
+    def after_step(monitor, loss, images, original=Monitor.after_step):
+        original(monitor, loss, images)
+        if len(fed) == 4:  # in the second network's first epoch
+            raise Interrupted(2)
+
+    def recorded(train, settings, step, original=capsnet.training_batch):
+        images, labels = original(train, settings, step)
+        fed.append((settings.seed, step, images.tobytes()))
+        return images, labels
+
+    monkeypatch.setattr("capsnet_support.training.start.training_batch", recorded)
+    monkeypatch.setattr(Monitor, "after_step", after_step)
+    asked = {"epochs": 1, "batch_size": 7, "shift": 1, "seed": 5, "seeds": 2, "output": tmp_path}
+    with pytest.raises(Interrupted):
+        compare(["dynamic", "one-round"], tiny, "article", **asked)
+    with pytest.raises(capsnet.CapsNetError, match="another --epochs"):
+        compare(["dynamic", "one-round"], tiny, "article", **asked | {"epochs": 2})
+    rows = compare(["dynamic", "one-round"], tiny, "article", **asked)
+    assert (len(fed), len(set(fed))) == (12, 6)  # no step twice, and both networks fed alike
+
+    images, labels = tiny_arrays["x_test"][..., None] / 255, tiny_arrays["y_test"]
+    errors = np.zeros((2, 2))
+    for (row, seed), _ in np.ndenumerate(errors):
+        weights = saved_arrays(tmp_path / rows[row]["Network"] / f"seed-{5 + seed}", "best")
+        result = reference.forward(
+            weights, images, labels, capsnet.Settings(routing_rounds=2 - row)
+        )
+        errors[row, seed] = 100 * np.mean(result["y_proba"].argmax(1) != labels)
+    for row, each in zip(rows, errors, strict=True):
+        assert (row["Test error, %"], row["Spread"]) == pytest.approx(
+            (each.mean(), stats.tstd(each))
+        )
+        assert row["Parameters"] == 82 * 256 + (81 * 256 + 1) * 256 + 32 * 3 * 16 * 8
+    assert rows[1]["Difference"] == pytest.approx(errors[1].mean() - errors[0].mean())
+    assert (
+        next(iter(json.loads((tmp_path / "results.json").read_text())["tables"].values())) == rows
+    )
+    assert "Within chance of dynamic: one-round." in (tmp_path / "results.md").read_text()
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
+    flags = ["--data", tiny, "--preset=deep", "--epochs=1", "--seeds=2", "--output", tmp_path]
+    printed = tool("compare", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
+    assert printed.count("| diverged |") == 2
+    for network in ("dynamic", "baseline"):
+        trials = [run_file(tmp_path / network / f"rate-{rate}") for rate in (1e-9, 0.003)]
+        best = max(trials, key=lambda run: (run["history"][0]["val_accuracy"], -run["best_loss"]))
+        settings = run_file(tmp_path / network / "seed-43")["settings"]
+        assert settings["learning_rate"] == best["settings"]["learning_rate"]
+        assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.03)
+
+
+def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_arrays, tmp_path):
+    broken = tmp_path / "broken.py"
+    broken.write_text("def routing(u, W, rounds):\n    return u")
+    np.savez(
+        tmp_path / "no test.npz", x_train=tiny_arrays["x_train"], y_train=tiny_arrays["y_train"]
+    )
+    flags = ["--data", tiny, "--preset=deep", "--output", tmp_path / "out"]
+    for arguments, words in (
+        (["em"], "two networks"),
+        (["em", "em"], "called em"),
+        (["em", "dynamik"], "neither a .py file nor one of dynamic"),
+        (["em", "missing.py"], "there is none"),
+        ([broken, "em"], "must return"),
+        (["--rates=0"], "--rates"),
+        (["--seeds=1"], "--seeds"),
+    ):
+        tool("compare", *arguments, *flags).refused(words)
+    tool("compare", *flags, "--data", tmp_path / "no test.npz").refused("test images")
+    tool("compare", *flags, "--output", tmp_path).refused("holds other files")
+    for networks, shared, words in (
+        ({"../up": "em", "b": "em"}, {}, "cannot name a folder"),
+        ({"a": {"seed": 1}, "b": "em"}, {}, "seed of its own"),
+        (["em", "dynamic"], {"parts": OWN_PARTS}, "parts is not a setting"),
+        (["em", "dynamic"], {"routing": "em"}, "routing is not a setting"),
+    ):
+        with pytest.raises(capsnet.CapsNetError, match=words):
+            compare(networks, tiny, "deep", output=tmp_path / "out", **shared)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
+    cli, tool, tiny, tiny_arrays, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("sharpened.py").write_text(PYTHON_BLOCKS[0])
+    commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
+    for line in commands.replace("mnist-5k", shlex.quote(str(tiny))).splitlines():
+        words = shlex.split(line)
+        (cli(*words[2:]) if words[1] == "capsnet.py" else tool(*words[3:])).ok()
+    table = Path("checkpoints/compare/results.md").read_text()
+    assert re.findall(r"^\| (\w+) \|", table, re.M)[1:4] == ["dynamic", "baseline", "sharpened"]
+    assert 'alt="Routing"' in Path("report/report.html").read_text("utf-8")
+    run = Path("checkpoints/compare/sharpened/seed-42")
+    assert saved_arrays(run, "best")["sharpness"] != 1
+    images = (tiny_arrays["x_test"][..., None] / 255).astype("float32")
+    with capsnet.restore(run, parts="sharpened.py") as network:
+        expected = network.predict(images).lengths
+    np.testing.assert_allclose(run_onnx("capsnet.onnx", images)["lengths"], expected, atol=1e-4)
+
+    before = outcome(run)
+    Path("sharpened.py").write_text(PYTHON_BLOCKS[0].replace("sharpness * raw", "-sharpness * raw"))
+    flags = ["--data", tiny, "--preset=deep", "--epochs=1"]
+    tool("compare", "sharpened.py", "dynamic", *flags).refused("another function")
+    assert outcome(run) == before
+
+
+def test_the_pages_python_compares_a_further_layer_and_larger_capsules(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(PYTHON_BLOCKS[1].replace('"mnist-5k"', repr(str(tiny))), names)
+    plain, deeper, wider = (row["Parameters"] for row in names["rows"])
+    inputs = saved_arrays(Path("checkpoints/layers/dynamic/seed-42"), "best")["W"].shape[1]
+    assert wider - plain == inputs * 3 * 16 * 8
+    assert deeper - plain == inputs * 16 * 12 * 8 + 16 * 3 * 16 * 12 - inputs * 3 * 16 * 8
