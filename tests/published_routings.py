@@ -35,7 +35,7 @@ def dynamic(u, W, rounds, variables):
 
 
 def max_min(u, W, rounds, variables):
-    votes = votes_of(u, W)
+    votes = votes_of(u, W / W.shape[1])  # the one difference, which docs/routing.md states
     b, following = np.zeros(votes.shape[:2]), np.ones(votes.shape[:2])
     for _ in range(rounds):
         c = following

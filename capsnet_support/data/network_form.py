@@ -83,11 +83,12 @@ def have_other_background(pixels: Array, run: Run) -> Array:
         return shades(pixels) > DARK
     if run.ground not in ("dark", "light") or run.settings.stem == "pretrained":
         return np.zeros(len(pixels), bool)
-    is_opposite = shades(pixels) > LIGHT if run.ground == "dark" else shades(pixels) < DARK
-    is_grey = np.array(
-        [(image == image[..., :1]).all() for image in pixels], bool
-    )  # or hue is lost
-    return np.asarray(is_opposite & is_grey & are_on_plain_background(pixels))
+    is_other = shades(pixels) > LIGHT if run.ground == "dark" else shades(pixels) < DARK
+    for row in np.flatnonzero(is_other):
+        image = pixels[row]
+        is_grey = (image == image[..., :1]).all()  # a negative would change a colour's hue
+        is_other[row] = is_grey and are_on_plain_background(image[None])[0]
+    return is_other
 
 
 def needs_converting(pixels: Array, run: Run) -> bool:

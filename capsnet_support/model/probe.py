@@ -16,6 +16,7 @@ from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.read import assign
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import note, printable
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.parts import Parts
 from capsnet_support.tf1 import Tensors, tf
@@ -126,6 +127,9 @@ def check_parts_to_restore(run: Run, parts: Parts, build: Build, checkpoint: obj
                 f"{checkpoint} was trained with its own {role}, {run.parts[role]!r}; name a "
                 f"file that defines {role} with --parts, or from Python pass it as {role}="
             )
+    for role, name in parts.names().items():
+        if role in FORWARD_ROLES and role not in needed:
+            note(printable(f"Note: {checkpoint} was not trained with this {role}, {name!r}"))
     forward = Parts(parts.primary_capsules, parts.routing)
     probes = probe_parts(build, run, forward, fast=True) if needed and run.probes else {}
     for role in needed:

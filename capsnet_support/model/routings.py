@@ -33,8 +33,9 @@ def max_min(
     caps1_output: tf.Tensor, W: tf.Variable, rounds: int, *, squash: Callable[..., tf.Tensor]
 ) -> tf.Tensor:
     """Dynamic routing, but each capsule's raw weights are stretched to run from 0 to 1."""
-    predictions = Predictions(caps1_output, W)
-    capsules = squash(predictions.total(), axis=-1)  # B,K,D: the couplings start at 1
+    # The couplings start at 1, and not at 1/K, so the whole of W would saturate the capsules.
+    predictions = Predictions(caps1_output, W / W.shape[2])
+    capsules = squash(predictions.total(), axis=-1)  # B,K,D
     couplings = equal_couplings(caps1_output, W, 1.0)
     raw_weights = 0.0
     for _ in range(1, rounds):

@@ -10,7 +10,7 @@ from capsnet_tools.bench.results import Results
 
 DEFAULT_DATA, DEFAULT_PRESETS, DEFAULT_MINUTES, PROTOCOL = "fashion-mnist", ["deep"], None, 2
 EPOCHS = 2  # passes over the images, unless --minutes or --steps is given
-RATES = (0.0005, 0.002, 0.008, 0.032)
+RATES = (0.0005, 0.002, 0.008, 0.032, 0.128)
 
 
 def contenders(presets: list[str], source: str, seed: int, folder: Path) -> list[Contender]:

@@ -96,7 +96,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
 
 
 def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
-    flags = ["--data", tiny, "--preset=deep", "--epochs=1", "--seeds=2", "--output", tmp_path]
+    flags = ["--data", tiny, "--preset=tuned", "--epochs=1", "--seeds=2", "--output", tmp_path]
     printed = tool("compare", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
     assert printed.count("| diverged |") == 2
     for network in ("dynamic", "baseline"):
@@ -104,7 +104,7 @@ def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
         best = max(trials, key=lambda run: (run["history"][0]["val_accuracy"], -run["best_loss"]))
         settings = run_file(tmp_path / network / "seed-43")["settings"]
         assert settings["learning_rate"] == best["settings"]["learning_rate"]
-        assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.03)
+        assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.001 * 15)
 
 
 def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_arrays, tmp_path):
@@ -143,7 +143,8 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     monkeypatch.chdir(tmp_path)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0])
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
-    for line in commands.replace("mnist-5k", shlex.quote(str(tiny))).splitlines():
+    quick = f"{shlex.quote(str(tiny))} --preset tuned --seeds 2"
+    for line in commands.replace("mnist-5k --preset deep", quick).splitlines():
         words = shlex.split(line)
         (cli(*words[2:]) if words[1] == "capsnet.py" else tool(*words[3:])).ok()
     table = Path("checkpoints/compare/results.md").read_text()
@@ -158,7 +159,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
 
     before = outcome(run)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0].replace("sharpness * raw", "-sharpness * raw"))
-    flags = ["--data", tiny, "--preset=deep", "--epochs=1"]
+    flags = ["--data", tiny, "--preset=tuned", "--epochs=1"]
     tool("compare", "sharpened.py", "dynamic", *flags).refused("another function")
     assert outcome(run) == before
 
@@ -166,7 +167,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
 def test_the_pages_python_compares_a_further_layer_and_larger_capsules(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(PYTHON_BLOCKS[1].replace('"mnist-5k"', repr(str(tiny))), names)
+    exec(PYTHON_BLOCKS[1].replace('"mnist-5k", "deep"', f"{str(tiny)!r}, 'tuned'"), names)
     plain, deeper, wider = (row["Parameters"] for row in names["rows"])
     inputs = saved_arrays(Path("checkpoints/layers/dynamic/seed-42"), "best")["W"].shape[1]
     assert wider - plain == inputs * 3 * 16 * 8

@@ -87,6 +87,13 @@ def test_no_code_is_loaded_on_a_checkpoints_word(parts_run, cli, tool, tmp_path,
     assert not Path("ran").exists()
 
 
+def test_a_default_checkpoint_takes_another_routing_and_says_so(tiny_run, cli, tmp_path):
+    (tmp_path / "mine.py").write_text(ROUTING.format("0 * W[:, 0, :, :, 0] * u[:, :1, :1]"))
+    result = cli("eval", "--checkpoint", tiny_run, "--parts", tmp_path / "mine.py", "--json")
+    assert result.json()["margin_loss"] == pytest.approx(0.9**2, abs=1e-3)  # every length is 0
+    assert "not trained with this routing" in result.err
+
+
 def test_a_changed_file_is_refused(parts_run, cli, tmp_path):
     changed = tmp_path / "changed.py"
     changed.write_text(OWN_PARTS.read_text().replace("poses[..., 0]", "poses[..., 1]"))

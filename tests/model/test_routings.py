@@ -149,3 +149,11 @@ def test_further_layers_have_their_own_variables_and_route_as_the_paper_does():
     expected = [reference.route(each, weights["first/W"], 3) for each in u]
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert 0.5 < reference.length(found).mean() < 0.9  # neither faded nor saturated
+
+
+@pytest.mark.parametrize("name", ROUTING_NAMES)
+def test_no_routing_starts_saturated_at_the_deep_presets_sizes(name):
+    rng = np.random.RandomState(0)
+    u = reference.squash((0.5 * rng.normal(size=(2, 400, 8))).clip(0))
+    found, _, _ = routed(capsnet.ROUTINGS[name], u, rng.normal(0, 0.1, (400, 10, 16, 8)), 2)
+    assert reference.length(found["output"]).mean() < 0.8
