@@ -21,7 +21,8 @@ def faults_of(path: Path) -> Iterator[None]:
     except (CapsNetError, MemoryError):
         raise
     except SyntaxError as error:
-        raise CapsNetError(f"{error.filename or path}, line {error.lineno}: {error.msg}") from error
+        line = f", line {error.lineno}" if error.lineno else ""  # none in a UTF-16 file
+        raise CapsNetError(f"{error.filename or path}{line}: {error.msg}") from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]

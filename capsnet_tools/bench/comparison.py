@@ -116,7 +116,13 @@ class Comparison:
         for of_one_seed in zip(*runs.values(), strict=True):
             for network in of_one_seed:
                 say(f"\n{network.kind}, seed {network.settings.seed}")
-                network.fit(self.source)
+                try:
+                    network.fit(self.source)
+                except DivergedError as error:
+                    raise CapsNetError(
+                        f"{network.kind} diverged at the rate {network.settings.learning_rate:g}; "
+                        "leave it out, or start again with lower --rates and another --output"
+                    ) from error
         results = results_of(
             {label: score(runs[label], self.data.test, step_seconds[label]) for label in runs}
         )

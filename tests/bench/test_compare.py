@@ -107,6 +107,13 @@ def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
         assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.001 * 15)
 
 
+def test_a_network_that_diverges_is_named(tiny, tmp_path):
+    with pytest.raises(capsnet.CapsNetError, match="wild diverged"):
+        compare(
+            {"wild": {"learning_rate": 1e30}, "tame": "dynamic"}, tiny, "tuned", output=tmp_path
+        )
+
+
 def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_arrays, tmp_path):
     broken = tmp_path / "broken.py"
     broken.write_text("def routing(u, W, rounds):\n    return u")
