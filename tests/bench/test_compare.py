@@ -97,9 +97,11 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
 
 def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
     flags = ["--data", tiny, "--preset=tuned", "--epochs=1", "--seeds=2", "--output", tmp_path]
-    printed = tool("compare", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
+    printed = (
+        tool("compare", "dynamic", "max-min", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
+    )
     assert printed.count("| diverged |") == 2
-    for network in ("dynamic", "baseline"):
+    for network in ("dynamic", "max-min"):
         trials = [run_file(tmp_path / network / f"rate-{rate}") for rate in (1e-9, 0.003)]
         best = max(trials, key=lambda run: (run["history"][0]["val_accuracy"], -run["best_loss"]))
         settings = run_file(tmp_path / network / "seed-43")["settings"]
@@ -150,7 +152,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     monkeypatch.chdir(tmp_path)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0])
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
-    quick = f"{shlex.quote(str(tiny))} --preset tuned --seeds 2"
+    quick = f"{shlex.quote(str(tiny))} --preset tuned --w-stddev 1 --seeds 2"
     for line in commands.replace("mnist-5k --preset deep", quick).splitlines():
         words = shlex.split(line)
         (cli(*words[2:]) if words[1] == "capsnet.py" else tool(*words[3:])).ok()
@@ -166,7 +168,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
 
     before = outcome(run)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0].replace("sharpness * raw", "-sharpness * raw"))
-    flags = ["--data", tiny, "--preset=tuned", "--epochs=1"]
+    flags = ["--data", tiny, "--preset=tuned", "--w-stddev=1", "--epochs=1"]
     tool("compare", "sharpened.py", "dynamic", *flags).refused("another function")
     assert outcome(run) == before
 

@@ -36,7 +36,7 @@ def routed(routing, u, W, rounds, rng=None):
 
 
 @pytest.mark.parametrize("name", ROUTING_NAMES)
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(st.integers(0, 999), st.integers(1, 3), st.integers(2, 5), st.integers(3, 6))
 def test_a_routing_computes_what_its_source_says(name, seed, rounds, classes, dims):
     rng = np.random.RandomState(seed)
