@@ -55,16 +55,19 @@ def test_train_starts_from_it_and_never_overwrites_it(cli, tmp_path):
 
 @pytest.mark.parametrize("fast", [False, True])
 def test_the_overlap_network_finds_both_digits_of_a_pair(fast, digits):
-    first, second = np.arange(0, 1000, 100), np.roll(np.arange(1, 1000, 100), 3)
-    images = np.zeros((10, 36, 36, 1))
+    first = np.arange(0, 1000, 5)
+    second = (first - 299) % 1000  # the digits are sorted, a hundred of each class
+    images = np.zeros((200, 36, 36, 1))
     images[:, 1:29, 2:30, 0] += digits["x_test"][first] / 255
     images[:, 7:35, 6:34, 0] += digits["x_test"][second] / 255
     images, labels = images.clip(max=1), digits["y_test"][np.c_[first, second]]
     with capsnet.restore(OVERLAP, fast=fast) as network:
         lengths, settings = network.predict(images).lengths, network.run.settings
-    expected = reference.forward(saved_arrays(OVERLAP, "best"), images, labels[:, 0], settings)
-    np.testing.assert_allclose(lengths, expected["y_proba"], atol=1e-5)
-    np.testing.assert_array_equal(np.sort(lengths.argsort(axis=1)[:, -2:]), np.sort(labels))
+    weights = saved_arrays(OVERLAP, "best")
+    expected = reference.forward(weights, images[::20], labels[::20, 0], settings)
+    np.testing.assert_allclose(lengths[::20], expected["y_proba"], atol=1e-5)
+    both_right = (np.sort(lengths.argsort(axis=1)[:, -2:]) == np.sort(labels)).all(axis=1)
+    assert both_right.mean() > 0.92  # the documented 95%, less two sampling errors
 
 
 def test_the_overlap_network_is_the_documented_run_in_under_20_megabytes():
