@@ -19,7 +19,7 @@ from capsnet_support.training.replicas import Replicas
 from capsnet_support.training.tf_config import bypass_proxies, wait_for
 
 MESSAGE_WORDS = 2**17  # of 8 bytes; a collective has one fixed shape
-APART = tf.RunOptions(experimental={"collective_graph_key": 2})  # from the loop's own sums
+APART = {"collective_graph_key": 2}  # from the loop's own sums
 RUN_PROGRESS = (
     "step",
     "seconds",
@@ -43,6 +43,15 @@ def is_from_lost_worker(error: Exception) -> bool:
     return isinstance(error, LOST_PEER) or "Collective ops is aborted" in str(error)
 
 
+def impatient(**options: object) -> tf.RunOptions:
+    """Cancel a step that a worker leaves unanswered.
+
+    A collective's own timeout will not do. It frees the step while a request is still out, and
+    that request's end can then crash the process.
+    """
+    return tf.RunOptions(timeout_in_ms=1000 * SILENT_SECONDS, **options)
+
+
 class Cluster(Replicas):
     """One of the machines that TF_CONFIG lists."""
 
@@ -62,8 +71,8 @@ class Cluster(Replicas):
         with tf.Graph().as_default() as graph:
             self.distribution = tf2.distribute.MultiWorkerMirroredStrategy(resolver, ring)
             # Two ops, since a Session keeps the options with which it first ran each.
-            self.greeting = self.collective(1, SILENT_SECONDS)
-            self.heartbeat = self.collective(1, SILENT_SECONDS)
+            self.greeting = self.collective(1, impatient())
+            self.heartbeat = self.collective(1, impatient(experimental=APART))
             self.numbers = self.collective(self.workers)
             self.words = self.collective(MESSAGE_WORDS)
         self.config = self.distribution.update_config_proto(
@@ -87,11 +96,11 @@ class Cluster(Replicas):
     def describe(self) -> str:
         return f"{super().describe()}; worker {self.index} of {self.workers}, at {self.address}"
 
-    def collective(self, size: int, seconds: int = 0) -> Callable[..., Array]:
+    def collective(self, size: int, options: tf.RunOptions | None = None) -> Callable[..., Array]:
         """A function that sums a vector of whole numbers over the workers."""
         own = tf.placeholder(tf.int64, [size])
-        total = self.sum_over_replicas(lambda: tf.identity(own), seconds) // self.devices
-        return lambda values, options=None: self.session.run(total, {own: values}, options)
+        total = self.sum_over_replicas(lambda: tf.identity(own)) // self.devices
+        return lambda values: self.session.run(total, {own: values}, options)
 
     def number_of_each(self, own: int) -> Array:
         return self.numbers(own * (np.arange(self.workers) == self.index))
@@ -141,7 +150,7 @@ class Cluster(Replicas):
     def keep_watch(self) -> None:
         """Meet the others every second until all have finished. If one is gone, stop the loop."""
         try:
-            while self.heartbeat([self.finished.is_set()], APART)[0] < self.workers:
+            while self.heartbeat([self.finished.is_set()])[0] < self.workers:
                 if self.left.wait(1):
                     break
         except (tf.errors.OpError, RuntimeError):  # the latter from a closed session
@@ -161,7 +170,7 @@ class Cluster(Replicas):
         watch = threading.Thread(target=self.keep_watch, daemon=True)
         try:
             self.greeting([0])
-            self.heartbeat([0], APART)
+            self.heartbeat([0])
             watch.start()
             yield
             self.ends_together = True

@@ -46,12 +46,11 @@ class Replicas(Strategy):
                 names, tf2.distribute.ReductionToOneDevice()
             )
 
-    def sum_over_replicas(self, replica: Callable[[], tf.Tensor], seconds: int = 0) -> tf.Tensor:
-        """Build `replica` on each device. Waiting for over `seconds` fails, unless that is 0."""
-        options = tf2.distribute.experimental.CommunicationOptions(timeout_seconds=seconds or None)
+    def sum_over_replicas(self, replica: Callable[[], tf.Tensor]) -> tf.Tensor:
+        """Build `replica` on each device, and sum what they return on the first."""
         first_device = self.distribution.extended.worker_devices[0]
         total = self.distribution.extended.reduce_to(
-            "SUM", self.distribution.run(replica), first_device, options
+            "SUM", self.distribution.run(replica), first_device
         )
         return self.distribution.experimental_local_results(total)[0]
 
