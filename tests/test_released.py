@@ -12,7 +12,9 @@ from helpers import ROOT, run_file
 import capsnet
 from capsnet import tf
 from capsnet_support.data.dataset import Split
+from capsnet_support.model.parts import Parts
 from capsnet_support.settings import PRESETS
+from capsnet_tools.bench.baseline import baseline_parts
 
 FOLDER = ROOT / "tests" / "released"
 SURFACE = json.loads((FOLDER / "surface.json").read_text())
@@ -73,8 +75,16 @@ def test_every_preset_draws_the_same_batches(preset, digits):
     assert digest.hexdigest() == SURFACE["batches"][preset]
 
 
-@pytest.mark.parametrize("version", ["format_1", "format_2"])
-def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(version, cli, digits, tmp_path):
+PARTS = {
+    "format_4": {"parts": FOLDER / "format_4_parts.py"},
+    "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
+}
+
+
+@pytest.mark.parametrize("version", SURFACE["resumed_histories"])
+def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
+    version, digits, tmp_path, capfd
+):
     with tarfile.open(FOLDER / f"{version}_stopped.tar.xz") as archive:
         for member in archive:
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
@@ -84,8 +94,8 @@ def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(version, cli,
     x, y = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
     np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
 
-    result = cli("train", "--checkpoint", tmp_path, "--data", tmp_path / "data.npz")
-    assert "Resuming at step 6" in result.ok().out
+    capsnet.fit(tmp_path / "data.npz", checkpoint=tmp_path, **PARTS.get(version, {}))
+    assert "Resuming at step 6" in capfd.readouterr().out
     histories = run_file(tmp_path)["history"], SURFACE["resumed_histories"][version]
     for found, recorded in zip(*histories, strict=True):
         for key in recorded.keys() - {"seconds"}:
