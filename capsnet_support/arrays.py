@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 ImageShape = tuple[int, int, int]  # height, width, channels
+MNIST_SHAPE = (28, 28, 1)
+MIN_IMAGE_SIDE = 17  # two 9×9 convolutions leave one position
 
 
 def random_state(*key: object) -> np.random.RandomState:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
+from capsnet_support.arrays import MNIST_SHAPE
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.loading import load_data
 from capsnet_support.errors import CapsNetError
@@ -14,7 +15,6 @@ from capsnet_support.messages import note
 from capsnet_support.model.memory import check_memory
 from capsnet_support.model.network import Network
 from capsnet_support.model.parts_file import load_parts
-from capsnet_support.model.sizes import MNIST_SHAPE
 from capsnet_support.model.tensor_names import describe_shape
 from capsnet_support.scoring.metrics import classification_metrics
 from capsnet_support.scoring.split import split_to_score

@@ -92,7 +92,8 @@ def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
     if version == "format_2":
         rows = np.repeat(rows[::2], 2)
     x, y = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
-    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    unread = {"X_valid": x[:3], "y_valid": y[:3]} if version == "format_1" else {}
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y, **unread)
 
     capsnet.fit(tmp_path / "data.npz", checkpoint=tmp_path, **PARTS.get(version, {}))
     assert "Resuming at step 6" in capfd.readouterr().out

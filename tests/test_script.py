@@ -92,11 +92,7 @@ def test_restore_fetches_any_tensor_for_any_form_of_images(tiny_run, tiny_arrays
 
 def test_data_that_does_not_fit_the_checkpoint_is_refused(cli, tiny_run, tiny_arrays, tmp_path):
     np.savez(tmp_path / "more.npz", **tiny_arrays | {"y_test": tiny_arrays["y_test"] + 1})
-    np.savez(tmp_path / "own.npz", **tiny_arrays, class_names=list("abcd"))
-    own = cli("eval", "--checkpoint", tiny_run, "--data", tmp_path / "own.npz").ok()
-    assert "ignores ['class_names']" in own.err
-    others = tiny_arrays | {"x_train": tiny_arrays["x_train"] // 2}
-    np.savez(tmp_path / "named.npz", **others, class_names=list("abcd"))
+    np.savez(tmp_path / "named.npz", **tiny_arrays, class_names=list("abcd"))
     for data in (DIGITS, tmp_path / "more.npz", tmp_path / "named.npz"):
         cli("eval", "--checkpoint", tiny_run, "--data", data).refused("the checkpoint")
     flags = ["--init-from", tiny_run, "--checkpoint", tmp_path / "new", "--data", DIGITS]

@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from capsnet_support.arrays import Array
+from capsnet_support.arrays import MNIST_SHAPE, Array
 from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, Run, read_record
-from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.messages import command
-from capsnet_support.model.sizes import MNIST_SHAPE
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 
@@ -142,7 +140,7 @@ def run_from_shapes(prefix: Path) -> Run:
         settings = replace(DEEP, stem_side=max(DEEP.stem_side, side))
     settings, shape = replace(settings, caps2_dims=dims), (side, side, channels)
     preparation = "mnist" if shape == MNIST_SHAPE else "resize"
-    return Run(settings, shape, numbered_classes(classes), preparation=preparation)
+    return Run(settings, shape, [str(label) for label in range(classes)], preparation=preparation)
 
 
 def shipped_network(path: Path) -> Path:

@@ -6,13 +6,14 @@ import io
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from capsnet_support.arrays import ImageShape
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import numbered_names, write_atomically
 from capsnet_support.settings import Settings
 
-FORMAT_VERSION = 4  # each version adds fields, and an earlier run gets their defaults
+FORMAT_VERSION = 5
 RUN_FILE = "run.json"
 SPARE_RUN_FILE = ".run.json.spare"
 History = list[dict[str, float]]
@@ -41,14 +42,25 @@ class Run:
     suited: list[str] = field(default_factory=list)  # the settings that the data chose
     ground: str = ""  # the training images' background: "dark", "light" or "mixed"
     first_label: int | None = None  # the number by which the data calls the first class
+    white: int | None = None  # 1 or 255: the scale on which the training images were given
     pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
     keeps_copies_together: bool = False  # in the validation split, if we made it
+    unread_arrays: list[list[str]] = field(default_factory=list)  # those it may have gone without
     converted: bool = False  # whether the data was brought to an earlier network's form
     sure_lead: float = 0.7  # an answer whose capsule leads by less is doubtful
     at_chance: str = ""  # the cause, if the best checkpoint validates at chance
     # What the user's own parts compute (model/probe.py), and the hashes of the images by split.
     probes: dict[str, list[list[float]]] = field(default_factory=dict, repr=False)
     seen: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Bring a record of any format up to date. A field that it still lacks gets its default."""
+    if saved["format_version"] < 5 and not saved.get("keeps_copies_together"):
+        # It began in format 1 or 2. The first knew an .npz's optional arrays by one spelling only.
+        validation, names = ["x_val", "y_val"], ["class_names"]
+        saved["unread_arrays"] = [validation, names, validation + names]
+    return saved | {"format_version": FORMAT_VERSION}
 
 
 def read_record(path: Path) -> Run:
@@ -59,6 +71,7 @@ def read_record(path: Path) -> Run:
                 f"{path.parent} has checkpoint format {saved['format_version']}, and this release "
                 f"reads up to {FORMAT_VERSION}; upgrade capsnet"
             )
+        saved = upgraded(saved)
         height, width, channels = map(int, saved["image_shape"])
         saved["image_shape"] = height, width, channels
         saved["settings"] = Settings(**saved["settings"])
@@ -73,7 +86,7 @@ def read_record(path: Path) -> Run:
 
 
 def write_record(folder: Path, run: Run, earlier_history: History) -> None:
-    content = json.dumps(asdict(run) | {"format_version": FORMAT_VERSION}, indent=1).encode()
+    content = json.dumps(asdict(run), indent=1).encode()
     write_atomically(folder / RUN_FILE, content)
     if run.latest:  # shared weights need only the one file
         write_atomically(folder / SPARE_RUN_FILE, content)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from capsnet_support.arrays import Array
+from capsnet_support.pictures.kinds import border_colour
 from capsnet_support.settings import Settings
 
 # From each pixel of the result to its place in the original: y and x, [B,H,W], from the middle.
@@ -92,12 +93,6 @@ def random_erase(images: Array, fraction: float, rng: RandomState) -> Array:
     in_columns = abs(np.arange(width) / width - centre_x) < half_width  # B,1,W
     erased = in_rows & in_columns & (chance < fraction)
     return np.where(erased[..., None], 0, images)
-
-
-def border_colour(images: Array) -> Array:
-    """The median of each image's outermost pixels: [B,1,1,C]."""
-    sides = [images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]]
-    return np.asarray(np.median(np.concatenate(sides, axis=1), axis=1))[:, None, None]
 
 
 def augment(images: Array, settings: Settings, rng: RandomState) -> Array:

@@ -1,11 +1,13 @@
 """Images with their labels: one split, and a whole data set."""
 
+import functools
 import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsnet_support.arrays import Array, ImageShape
+from capsnet_support.pictures.kinds import ImageKind
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,16 @@ class Dataset:
     first_label: int = 0  # the number by which the data calls the first class
     pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
     is_cropped: bool = False  # whether prepare cropped photos to their shape, or stretched them
+    white: int = 255  # or 1, if the training images were given in 0 to 1
 
     @property
     def image_shape(self) -> ImageShape:
         _, height, width, channels = self.train.pixels.shape
         return height, width, channels
+
+    @functools.cached_property
+    def kind(self) -> ImageKind:
+        return ImageKind.of(self.train.pixels, self.validation.pixels, self.is_cropped)
 
     def fingerprint(self) -> str:
         """Identify what training sees, however it was stored."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.file_kinds import SAVE_ARRAYS, foreign_kind, prepare_first
 from capsnet_support.data.formats import (
     IDX_FILES,
     Admit,
@@ -23,6 +22,7 @@ from capsnet_support.data.formats import (
 )
 from capsnet_support.data.names import KIND_WORDS, SPLIT_WORDS, kind_of, split_of, words_of
 from capsnet_support.errors import CapsNetError
+from capsnet_support.file_kinds import SAVE_ARRAYS, foreign_kind, prepare_first
 from capsnet_support.messages import note
 
 Arrays = dict[str, Array]  # keyed as an .npz is

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsnet_support.arrays import Array, ImageShape
+from capsnet_support.arrays import MIN_IMAGE_SIDE, Array, ImageShape
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.sizes import MIN_IMAGE_SIDE
 
 CHUNK_VALUES = 2**18  # converted at a time, so that no second copy of the data is made
 
@@ -55,7 +54,14 @@ def check_range(low: float, high: float, name: str) -> None:
         raise CapsNetError(f"{name} runs from {low:g} to {high:g}; use 0 to 1 or 0 to 255")
 
 
-def as_pixels(images: Array, name: str, flat_shape: ImageShape | None = None) -> Array:
+def white_of(images: Array) -> int:
+    """Whether a set runs from 0 to 1 or from 0 to 255."""
+    return 1 if images.max() < 2 else 255
+
+
+def as_pixels(
+    images: Array, name: str, flat_shape: ImageShape | None = None, white: int | None = None
+) -> Array:
     """Bring images in 0 to 1 or 0 to 255 to the form of `Split.pixels`.
 
     Flat rows are taken to be of `flat_shape` if they fit it, and otherwise square.
@@ -67,11 +73,10 @@ def as_pixels(images: Array, name: str, flat_shape: ImageShape | None = None) ->
         if shape := flat_shape if fits else flat_image_shape(images.shape[1]):
             images = unflatten(images, shape)
     images = images.reshape(-1, *as_image_shape(images.shape, name))
-    high = float(images.max())
-    check_range(float(images.min()), high, name)
-    if images.dtype == np.uint8 and high > 1:
+    check_range(float(images.min()), float(images.max()), name)
+    scale = 255 // (white or white_of(images))
+    if images.dtype == np.uint8 and scale == 1:
         return images
-    scale = 255 if high < 2 else 1
     whole = np.empty(images.shape, np.uint8)
     step = CHUNK_VALUES // images[0].size + 1
     for start in range(0, len(images), step):

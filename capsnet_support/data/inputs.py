@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from capsnet_support.data.loading import check_counts, plain_array
 from capsnet_support.data.network_form import in_network_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
+from capsnet_support.messages import note
 
 
 def input_pixels(images: Any, run: Run) -> Array:
@@ -27,9 +29,20 @@ def input_pixels(images: Any, run: Run) -> Array:
         raise CapsNetError("the images differ in shape") from error
     if images.shape in (shape, shape[:2], (math.prod(shape),)):
         images = images[None]
-    pixels = as_pixels(images, "the input", shape)
+    is_whole = images.dtype.kind in "ui"
+    pixels = as_pixels(images, "the input", shape, white=255 if is_whole else None)
     if pixels.shape[1:] != shape:
         raise CapsNetError(f"images of {images.shape[1:]} do not fit the checkpoint's {shape}")
+    return on_training_scale(pixels, run) if is_whole else pixels
+
+
+def on_training_scale(pixels: Array, run: Run) -> Array:
+    """An image of 0s and 1s is read as it would have been in training, whatever its batch."""
+    is_binary = pixels.max(axis=(1, 2, 3), keepdims=True) == 1
+    if run.white != 255:
+        return np.where(is_binary, 255 * pixels, pixels) if is_binary.any() else pixels
+    if is_binary.all():
+        note("Note: the run's pixels go to 255, so 0s and 1s are nearly black; for white, give 1.0")
     return pixels
 
 
@@ -54,7 +67,22 @@ def as_network_pixels(images: Any, run: Run) -> Array:
     items = images if isinstance(images, list | tuple) else [images]
     if not (items and all(map(is_picture_or_path, items))):
         return in_network_form(input_pixels(images, run), run)
-    require("pictures")
-    from capsnet_support.pictures import fit_to_network
+    return np.stack([pixels_for(item, run) for item in items])
 
-    return np.stack([fit_to_network.pixels_for(item, run) for item in items])
+
+def pixels_for(source: Any, run: Run) -> Array:
+    """A Pillow image, or the path of a picture, as a run's network takes it. A blank is black."""
+    require("pictures")
+    from capsnet_support.pictures.decode import decoded, read_pages
+    from capsnet_support.pictures.fit_to_network import Form
+
+    if isinstance(source, str | os.PathLike):
+        picture, *more = read_pages(Path(source).expanduser(), run.pixel_range)
+        if more:
+            raise CapsNetError(f"{source} has {len(more) + 1} pages; pass each as a Pillow image")
+    else:
+        picture = decoded(source, run.pixel_range)
+    pixels = Form.of_run(run).of(picture.image)
+    if pixels is None:
+        return np.zeros(run.image_shape, np.uint8)
+    return np.asarray(in_network_form(pixels[None], run)[0])

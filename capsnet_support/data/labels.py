@@ -123,7 +123,7 @@ def bare_numbers_of_run(saved: Labels, run: Run, as_in_fit: bool) -> Classes:
     by_name = class_numbers(map(str, used), run.class_names)
     is_named = (by_name >= 0).all()
     first = run.first_label
-    if first is None:  # a run of format 1 or 2
+    if first is None:  # the run does not say
         from_one = used[0] > 0 and used[-1] == count and "0" not in run.class_names
         first = int(from_one or bool(is_named and (by_name == used - 1).all()))
     is_counted = first <= used[0] and used[-1] < first + count

@@ -19,13 +19,13 @@ from capsnet_support.data.class_names import as_names
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
 from capsnet_support.data.download import DOWNLOADS, download
-from capsnet_support.data.file_kinds import other_than_npz
 from capsnet_support.data.formats import IDX_FILES, Admit, match_keys, read_npz
 from capsnet_support.data.hold_out import hold_out_validation
-from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled
+from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
 from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
 from capsnet_support.data.network_form import in_form_of
 from capsnet_support.errors import CapsNetError
+from capsnet_support.file_kinds import other_than_npz
 from capsnet_support.messages import note
 
 IN_MEMORY = "arrays in memory"  # the source of data that came from no file
@@ -147,11 +147,8 @@ def as_dataset(
 def as_stored_run_read_it(
     origin: str, arrays: Arrays, pixels: dict[str, Array], run: Run
 ) -> Dataset | None:
-    """The data that a run trained on, with its split and classes, if these arrays are that data.
-
-    A run of format 1 knew the optional arrays by one spelling, and may have gone without them.
-    """
-    for ignored in (set(), {"x_val", "y_val"}, {"class_names"}, {"x_val", "y_val", "class_names"}):
+    """The data that a run trained on, with its split and classes, if these arrays are that data."""
+    for ignored in map(set, [[], *run.unread_arrays]):
         if ignored <= arrays.keys():
             used = {key: array for key, array in arrays.items() if key not in ignored}
             images = {split: each for split, each in pixels.items() if f"x_{split}" in used}
@@ -186,4 +183,6 @@ def load_data(
             pixels = {k: rescaled(v, pixel_range, run.pixel_range) for k, v in pixels.items()}
             pixel_range = run.pixel_range
     data = as_dataset(origin, pixels, checked_classes(arrays, run, any_classes))
-    return replace(data, pixel_range=pixel_range, is_cropped=bool(np.any(arrays.get("cropped"))))
+    white = white_of(arrays["x_train"]) if "train" in pixels else 255
+    is_cropped = bool(np.any(arrays.get("cropped")))
+    return replace(data, pixel_range=pixel_range, is_cropped=is_cropped, white=white)

@@ -12,11 +12,11 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input, as_network_pixels
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.devices import make_gpus_exact
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts
 from capsnet_support.model.tensor_names import depends_on
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training.devices import make_gpus_exact
 
 METRICS = ("loss", "accuracy", "margin_loss", "reconstruction_loss")
 MEANS = (*METRICS, "stock_loss")  # over the images of a batch

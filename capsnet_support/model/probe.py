@@ -17,10 +17,10 @@ from capsnet_support.checkpoint.read import assign
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note, printable
+from capsnet_support.model.devices import make_gpus_exact
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.parts import Parts
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training.devices import make_gpus_exact
 
 Build = Callable[..., Tensors]  # the script's build_graph
 Probes = dict[str, list[list[float]]]  # by role: the output's sums, and then each gradient's

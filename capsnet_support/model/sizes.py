@@ -2,15 +2,13 @@
 
 import math
 
-from capsnet_support.arrays import ImageShape
+from capsnet_support.arrays import MIN_IMAGE_SIDE, ImageShape
 from capsnet_support.model import backbone
 from capsnet_support.model.stem_plan import plan_stem, reduction
 from capsnet_support.settings import Settings
 
 FEATURE_MAPS = 256
 CAPS1_DIMS = 8
-MNIST_SHAPE = (28, 28, 1)
-MIN_IMAGE_SIDE = 17  # two 9×9 convolutions leave one position
 
 
 def conv2_size(side: int) -> int:

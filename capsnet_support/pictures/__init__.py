@@ -1,1 +1,1 @@
-"""From picture files to a network's input. These modules need the pictures extra."""
+"""From picture files to a network's input. All but `kinds` need the pictures extra."""

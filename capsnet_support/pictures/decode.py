@@ -11,8 +11,8 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.file_kinds import foreign_kind
 from capsnet_support.errors import CapsNetError
+from capsnet_support.file_kinds import foreign_kind
 from capsnet_support.pictures.deep_greys import extremes, is_deep, to_eight_bits
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")

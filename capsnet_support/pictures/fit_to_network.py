@@ -1,8 +1,6 @@
 """Bring a picture to the form that a network takes, alike for prepare and predict."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,10 +8,9 @@ from PIL import Image
 
 from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.network_form import DARK, in_network_form, sample_of, shades
 from capsnet_support.errors import CapsNetError
-from capsnet_support.pictures.decode import decoded, read_pages
 from capsnet_support.pictures.handwriting.page import prepare_digit
+from capsnet_support.pictures.kinds import DARK, sample_of, shades
 
 NEARLY_WHITE = 200
 LEAST_KEPT = 0.75  # of a picture's length
@@ -92,17 +89,3 @@ def resize(picture: Image.Image, shape: ImageShape) -> Array:
 def to_grey(colour: Array) -> Array:
     """[..., 3] to [..., 1], by the luma of ITU-R 601."""
     return np.asarray(np.rint(colour @ [[0.299], [0.587], [0.114]]), np.uint8)
-
-
-def pixels_for(source: str | os.PathLike[str] | Image.Image, run: Run) -> Array:
-    """One picture, or the file of one, as a run's network takes it. A blank page is black."""
-    if isinstance(source, Image.Image):
-        picture = decoded(source, run.pixel_range)
-    else:
-        picture, *more = read_pages(Path(source).expanduser(), run.pixel_range)
-        if more:
-            raise CapsNetError(f"{source} has {len(more) + 1} pages; pass each as a Pillow image")
-    pixels = Form.of_run(run).of(picture.image)
-    if pixels is None:
-        return np.zeros(run.image_shape, np.uint8)
-    return np.asarray(in_network_form(pixels[None], run)[0])

@@ -24,15 +24,15 @@ def split_to_score(run: Run, source: str | None, name: str) -> tuple[Split, Arra
         raise CapsNetError(f"{data.source} has no {name} images; try --split {other}")
     pixels = in_network_form(split.pixels, run)
 
-    seen = run.seen or hashes_of_older_run(run, data if is_own else None)
+    seen = run.seen or hashes_from_data(run, data if is_own else None)
     hashes = seen.get("train", "")
     if not (is_own and name == "validation"):  # those images chose the checkpoint
         hashes += seen.get("validation", "")
     return Split(pixels, split.labels), are_among(pixels, hashes)
 
 
-def hashes_of_older_run(run: Run, own_data: Dataset | None) -> dict[str, str]:
-    """A run of format 1 or 2 recorded none, so they come from its data if that is still at hand."""
+def hashes_from_data(run: Run, own_data: Dataset | None) -> dict[str, str]:
+    """For a run that recorded none, they come from its data if that is still at hand."""
     if own_data is None and Path(run.data).is_absolute():
         with contextlib.suppress(CapsNetError, OSError):
             data = load_data(run.data, run)

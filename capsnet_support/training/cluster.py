@@ -13,8 +13,8 @@ from capsnet_support.checkpoint.read import assign
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import flag, note
+from capsnet_support.model.devices import gpu_names
 from capsnet_support.tf1 import tf, tf2
-from capsnet_support.training.devices import gpu_names
 from capsnet_support.training.replicas import Replicas
 from capsnet_support.training.tf_config import bypass_proxies, wait_for
 

@@ -9,10 +9,8 @@ from capsnet_support.data.formats import Admit
 from capsnet_support.data.hashes import seen_hashes
 from capsnet_support.data.loading import load_data
 from capsnet_support.data.network_form import (
-    background_of,
     in_form_of,
     needs_converting,
-    preparation_of,
 )
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import say
@@ -53,7 +51,7 @@ def settings_from_data(
     options: TrainOptions, settings: Settings, data: Dataset
 ) -> tuple[Settings, list[str]]:
     """Return the settings for this data, and the names of those that it chose."""
-    kind, values = values_for(data.train, settings)
+    kind, values = values_for(data, settings)
     values = {k: v for k, v in values.items() if is_free(k, settings, options.changes)}
     settings = replace(settings, **values)
     sizes = data.image_shape, len(data.class_names), settings.is_fast(options.fast)
@@ -86,7 +84,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         options.admit(with_smallest_batch(options, settings), image_shape, classes)
 
     data = training_data(options, earlier, admit, own=not options.init_from)
-    converted = bool(earlier and needs_converting(data.train.pixels, earlier))
+    converted = bool(earlier and needs_converting(data, earlier))
     if earlier and converted:
         data = in_form_of(data, earlier)
         say("The images have another background than the checkpoint's, and are brought to its form")
@@ -108,11 +106,12 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         data.class_names,
         data=data.source,
         data_fingerprint=data.fingerprint(),
-        preparation=earlier.preparation if earlier and converted else preparation_of(data),
+        preparation=earlier.preparation if earlier and converted else data.kind.preparation,
         init_from=options.origin,
         parts=options.parts.names(),
         suited=chosen,
-        ground=background_of(data.train.pixels),
+        ground=earlier.ground if earlier and converted else data.kind.background,
+        white=data.white,
         first_label=data.first_label,
         pixel_range=data.pixel_range,
         keeps_copies_together=True,

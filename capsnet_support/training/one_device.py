@@ -5,9 +5,9 @@ from typing import Any
 
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.devices import describe_devices
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training.devices import describe_devices
 
 Feed = dict[tf.Tensor, Any]
 

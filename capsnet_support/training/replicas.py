@@ -14,10 +14,10 @@ import numpy as np
 
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.batch_statistics import SHARD, Shard
+from capsnet_support.model.devices import gpu_names
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf, tf2
-from capsnet_support.training.devices import gpu_names
 from capsnet_support.training.one_device import Feed, Strategy
 
 

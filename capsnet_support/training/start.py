@@ -130,7 +130,6 @@ def resume(options: TrainOptions) -> Start:
             f"to build on it, use --init-from {folder} with another --checkpoint"
         )
     run = replace(run, settings=settings, data=data.source, parts=options.parts.names())
-    # A run of format 1 or 2 has recorded none of these.
     run.probes, run.seen = run.probes or probes, run.seen or seen_hashes(data, {})
     if run.first_label is None:
         run.first_label = data.first_label

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.devices import gpu_names, make_gpus_exact
 from capsnet_support.training.cluster import Cluster
-from capsnet_support.training.devices import gpu_names, make_gpus_exact
 from capsnet_support.training.one_device import Strategy
 from capsnet_support.training.replicas import Replicas
 from capsnet_support.training.tf_config import read_cluster

@@ -60,12 +60,6 @@ class Contender:
     def lasting(self, steps: int, validations: int = EPOCHS) -> "Contender":
         return replace(self, settings=lasting(self.settings, steps, validations))
 
-    def as_begun(self) -> "Contender":
-        """A network that another release began keeps its settings."""
-        if not holds_run(self.folder):
-            return self
-        return replace(self, settings=read_run(self.folder).settings)
-
     def seconds_left(self, data: Dataset, seconds_per_step: float) -> float:
         """Roughly: the steps, and a pass over the images of each validation and of the test."""
         settings, epoch_steps = self.settings, self.settings.steps_per_epoch(len(data.train))

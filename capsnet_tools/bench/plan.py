@@ -9,7 +9,6 @@ from capsnet_support.files import write_atomically
 from capsnet_support.messages import flag
 
 PLAN_FILE = "plan.json"
-UNSTATED = {"bfloat16": False, "protocol": 1}  # what a plan that lacks these was begun with
 NOT_FLAGS = ("experiment", "protocol")
 
 
@@ -21,8 +20,7 @@ def planned_steps(folder: Path, request: dict[str, Any]) -> dict[str, int]:
         return {}
     try:
         plan = json.loads((folder / PLAN_FILE).read_bytes())
-        begun_with = UNSTATED | plan["request"]
-        changed = [name for name in request if begun_with.get(name) != request[name]]
+        changed = [name for name in request if plan["request"].get(name) != request[name]]
         steps = {preset: int(count) for preset, count in plan["steps"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CapsNetError(

@@ -20,6 +20,7 @@ import numpy as np
 
 import capsnet
 from capsnet import ARTICLE
+from capsnet_support.arrays import MIN_IMAGE_SIDE
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.cli import at_least
 from capsnet_support.data.class_names import numbered_classes
@@ -29,7 +30,6 @@ from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.memory import MEMORY_LIMIT_GB, training_memory_gb
 from capsnet_support.model.network import METRICS, Network
 from capsnet_support.model.parts import Parts, training_feed
-from capsnet_support.model.sizes import MIN_IMAGE_SIDE
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 

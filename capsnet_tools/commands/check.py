@@ -12,11 +12,11 @@ from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.read import Weights, assign
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import say
+from capsnet_support.model.devices import gpu_names, make_gpus_exact
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.parts import training_feed
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
-from capsnet_support.training.devices import gpu_names, make_gpus_exact
 
 IMAGES = ARTICLE.batch_size  # faults of GPUs have hidden in batches as large as the real ones
 OUTPUTS = ("caps2_output", "decoder_output", "loss")

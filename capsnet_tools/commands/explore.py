@@ -8,6 +8,7 @@ from pathlib import Path
 
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
+from capsnet_support.data.inputs import pixels_for
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.messages import say
@@ -33,7 +34,6 @@ def run(options: argparse.Namespace) -> None:
     require("explore")
     import waitress
 
-    from capsnet_support.pictures.fit_to_network import pixels_for
     from capsnet_tools.explorer.model import Explored
     from capsnet_tools.explorer.server import UPLOAD_MEGABYTES, create_app
 

@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet_support.arrays import Array
+from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
 from capsnet_support.checkpoint.read import find_checkpoint
 from capsnet_support.cli import at_least
 from capsnet_support.data.class_names import class_numbers
-from capsnet_support.data.dataset import Split
 from capsnet_support.data.names import split_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import replacing
 from capsnet_support.messages import command, note, printable
-from capsnet_support.model.sizes import MIN_IMAGE_SIDE
-from capsnet_support.training.auto_settings import PHOTOS, kind_of_images
+from capsnet_support.pictures.kinds import PHOTOS, content_of
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.split import Labelled, as_arrays, concatenated
 
@@ -127,8 +125,7 @@ def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
         *textwrap.wrap(printable(f"Pictures: {each}"), 100, break_on_hyphens=False),
         "Next: " + command("train", *start, "--data", options.output, "--checkpoint", folder),
     ]
-    train = Split(arrays["x_train"], arrays["y_train"])
-    if "cropped" in arrays or kind_of_images(train[:: len(train) // 100 + 1]) == PHOTOS:
+    if "cropped" in arrays or content_of(arrays["x_train"]) == PHOTOS:
         lines.append("If a mirror image has the same class, add --flip")
     return "\n".join(map(printable, lines))
 

@@ -103,7 +103,7 @@ def run(options: argparse.Namespace) -> None:
         if each.preset not in steps:  # the first network of a preset sets the steps of all
             steps[each.preset] = steps_for(each, data, request)
     validations = routing.EPOCHS if experiment is routing else EPOCHS
-    networks = [each.lasting(steps[each.preset], validations).as_begun() for each in networks]
+    networks = [each.lasting(steps[each.preset], validations) for each in networks]
     plan = {"request": request, "steps": steps}
     write_plan(folder, plan)
 

@@ -4,12 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from capsnet_support.data.augment import border_colour
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.settings import PRESETS, Settings
-
-DARK = 0.1
 
 
 def framed(split: Split, margin: int) -> Split:
@@ -19,8 +16,7 @@ def framed(split: Split, margin: int) -> Split:
 
 def on_canvas(data: Dataset, margin: int) -> Dataset:
     """Each image in the middle of a canvas that is `margin` wider on every side."""
-    sample = data.train[:: len(data.train) // 200 + 1]
-    if border_colour(sample.images).mean() > DARK:
+    if not data.kind.has_dark_borders:
         raise CapsNetError(
             f"this experiment needs images on a black background, and {data.source} has another"
         )

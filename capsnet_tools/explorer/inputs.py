@@ -14,15 +14,17 @@ import capsnet
 from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data import bundled
-from capsnet_support.data.augment import border_colour, resample
+from capsnet_support.data.augment import resample
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.inputs import pixels_for
 from capsnet_support.data.network_form import in_network_form, takes_mnist_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.decode import as_picture, page_sizes
-from capsnet_support.pictures.fit_to_network import pixels_for, resize
+from capsnet_support.pictures.fit_to_network import resize
 from capsnet_support.pictures.handwriting.ink import bounds
 from capsnet_support.pictures.handwriting.mnist_form import as_digit
+from capsnet_support.pictures.kinds import border_colour
 from capsnet_tools.experiments.canvas import framed
 
 PAD_SIDE = 112  # the page sends a drawing at this size

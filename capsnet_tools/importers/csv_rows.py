@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from capsnet_support.data.file_kinds import is_table
+from capsnet_support.arrays import MIN_IMAGE_SIDE
 from capsnet_support.data.names import split_of
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.sizes import MIN_IMAGE_SIDE
+from capsnet_support.file_kinds import is_table
 
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
 MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")

@@ -10,13 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 import capsnet
-from capsnet_support.arrays import Array
+from capsnet_support.arrays import MNIST_SHAPE, Array
 from capsnet_support.cli import Parser, at_least, run_command
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import say
-from capsnet_support.model.sizes import MNIST_SHAPE
 from capsnet_support.settings import Settings
 from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 

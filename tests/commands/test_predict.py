@@ -11,7 +11,6 @@ from helpers import AWKWARD_NAMES, run_file, saved_arrays
 from PIL import Image
 
 import capsnet
-from capsnet_support.data.network_form import preparation_of
 from capsnet_tools.prediction.output import as_text_cell, print_csv, print_kaggle
 
 
@@ -31,7 +30,7 @@ def test_phone_photos_are_classified_as_well_as_clean_digits(tool, digit_run, di
 def test_only_a_network_of_centred_digits_prepares_as_mnist(digit_run, digits, tmp_path):
     assert run_file(digit_run)["preparation"] == "mnist"
     np.savez(tmp_path / "moved.npz", **digits | {"x_train": np.roll(digits["x_train"], 2, axis=1)})
-    assert preparation_of(capsnet.load_data(tmp_path / "moved.npz")) == "resize"
+    assert capsnet.load_data(tmp_path / "moved.npz").kind.preparation == "resize"
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The reproduce command, end to end on a few tiny digits."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -50,17 +49,11 @@ def test_overlap_scores_its_checkpoint_and_resumes_exactly(tool, tiny, tmp_path,
         if log.run.step == 1:
             raise Interrupted(2)
 
-    def with_another_recipe(*arguments, contenders=overlap.contenders):
-        begun, baseline = contenders(*arguments)
-        return [replace(begun, settings=replace(begun.settings, weight_decay=0.5)), baseline]
-
     with monkeypatch.context() as patch:
         patch.setattr(Monitor, "stop_if_asked", stop_at_step_one)
         assert tool(*flags, broken).status == 130
     tool(*flags, broken, "--seed=1").refused("another --seed")
-    with monkeypatch.context() as patch:  # a later release may have another recipe
-        patch.setattr(overlap, "contenders", with_another_recipe)
-        assert "Resuming at step 1" in tool(*flags, broken).ok().out
+    assert "Resuming at step 1" in tool(*flags, broken).ok().out
     for name in ("deep", "deep-control"):
         assert outcome(broken / name) == outcome(whole / name)
 
@@ -85,8 +78,6 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
     monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 10.0)
     monkeypatch.setattr(affine, "results", lambda *_: affine.Results({}, {}))
     plan = json.loads((tmp_path / "plan.json").read_text())
-    del plan["request"]["bfloat16"]  # as the first release wrote it
-    (tmp_path / "plan.json").write_text(json.dumps(plan))
     tool(*flags, "--output", tmp_path, "--bfloat16").refused("another --bfloat16")
     assert "Network 1/2" not in tool(*flags, "--output", tmp_path).ok().out
     assert json.loads((tmp_path / "plan.json").read_text())["steps"] == {"deep": 2}

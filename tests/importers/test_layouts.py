@@ -219,6 +219,8 @@ def test_labels_from_1_name_the_classes_and_a_stored_run_keeps_its_own(cli, tiny
     np.savez("own.npz", **arrays, class_names=list("0123"))  # as format 1 read the file below
     flags = ["--data", "own.npz", "--checkpoint", "run"]
     cli("train", *flags, "--stem=deep", "--max-steps=0").ok()
+    as_format_1 = {"format_version": 1, "keeps_copies_together": False}
+    at("run/run.json").write_text(json.dumps(run_file(at("run")) | as_format_1))
     x, y = arrays["x_test"], arrays["y_test"]
     np.savez("own.npz", **arrays, X_valid=x, Y_valid=y, classes=list("abc"))
     assert (

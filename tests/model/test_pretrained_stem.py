@@ -20,7 +20,7 @@ from capsnet_support.checkpoint.read import assign
 from capsnet_support.model import backbone
 from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.pictures.fit_to_network import Form
-from capsnet_support.training.auto_settings import are_photos
+from capsnet_support.pictures.kinds import are_photos
 from capsnet_tools.__main__ import main as tools_main
 from capsnet_tools.importers.pictures import Survey, default_form
 

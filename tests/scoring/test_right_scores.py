@@ -121,3 +121,31 @@ def test_the_shipped_networks_know_the_bundled_digits(cli, digits):
     assert "has seen all 1000" in printed
     run, _ = find_checkpoint("pretrained")
     assert are_among(digits["x_train"][..., None], "".join(run.seen.values())).all()
+
+
+def test_validation_images_that_are_added_later_are_scored(tiny_run, tiny_arrays, evaluate):
+    added = {"x_val": tiny_arrays["x_test"], "y_val": tiny_arrays["y_test"]}
+    found = evaluate(tiny_run, "--split=validation", "--json", **tiny_arrays, **added).json()
+    assert found["examples"] == 9  # the run's own hold-out has 3
+    assert found["loss"] == evaluate(tiny_run, "--json", **tiny_arrays).json()["loss"]
+
+
+@pytest.mark.parametrize("side", [28, 20])
+def test_a_few_light_images_among_dark_ones_are_scored_as_they_trained(side, digits, tmp_path):
+    x, y = some_digits(digits, 300, side)
+    x[[7, 1501]] = 255 - x[[7, 1501]]  # too few for any sample to be sure of meeting
+    capsnet.fit((x, y), "tuned", checkpoint=tmp_path, max_steps=0)
+    with capsnet.restore(tmp_path, fast=True) as network:
+        as_given = network.fetch("y_proba", x[7])[:, 0, :, 0]
+        np.testing.assert_array_equal(network.predict(x[7]).lengths, as_given)
+
+
+@pytest.mark.parametrize(("white", "expected"), [(255, 1 / 255), (1, 1)])
+def test_zeros_and_ones_get_the_training_scale_in_any_batch(white, expected, tiny_arrays, tmp_path):
+    x, y = tiny_arrays["x_train"], tiny_arrays["y_train"]
+    binary = (x > 100).astype("uint8")
+    capsnet.fit((x if white == 255 else binary, y), "tuned", checkpoint=tmp_path, max_steps=0)
+    with capsnet.restore(tmp_path, fast=True) as network:
+        for images in (binary[0], [binary[0], x[1]], binary.astype(int)):
+            assert network.fetch("X", images)[0].max() == pytest.approx(expected)
+        assert network.fetch("X", binary[0] / 1).max() == 1

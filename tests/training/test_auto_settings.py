@@ -10,9 +10,10 @@ from scipy import ndimage
 import capsnet
 from capsnet import Settings
 from capsnet_support.data.augment import augment
-from capsnet_support.data.dataset import Split
+from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.pictures.kinds import PHOTOS, STROKES
 from capsnet_support.settings import DEEP
-from capsnet_support.training.auto_settings import PHOTOS, STROKES, values_for
+from capsnet_support.training.auto_settings import values_for
 
 
 def textures(count, blur, seed=0):
@@ -22,7 +23,8 @@ def textures(count, blur, seed=0):
 
 
 def chosen(pixels, labels):
-    return values_for(Split(pixels.reshape(*pixels.shape[:3], -1), labels), DEEP)
+    train = Split(pixels.reshape(*pixels.shape[:3], -1), labels)
+    return values_for(Dataset("", train, train[:1], train[:0], []), DEEP)
 
 
 def test_strokes_are_told_from_photos_and_neither_is_mirrored_unasked(digits):

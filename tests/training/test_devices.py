@@ -7,7 +7,7 @@ from helpers import TINY_FLAGS, assert_same_up_to_rounding, outcome, run_file, w
 
 import capsnet
 from capsnet import tf
-from capsnet_support.training import devices
+from capsnet_support.model import devices
 from capsnet_support.training.tf_config import read_cluster
 from capsnet_tools.commands import check
 

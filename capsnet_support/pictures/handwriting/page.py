@@ -7,7 +7,6 @@ from PIL import Image
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.network_form import are_on_plain_background, is_mnist_form
 from capsnet_support.pictures.handwriting.ink import find_ink, flatten, without_dark_margin
 from capsnet_support.pictures.handwriting.mnist_form import as_digit
 from capsnet_support.pictures.handwriting.ruled_lines import without_rules
@@ -22,6 +21,7 @@ from capsnet_support.pictures.handwriting.segmentation import (
     is_stroke,
     joined,
 )
+from capsnet_support.pictures.kinds import is_mnist_form, is_on_plain_background
 
 
 @dataclass
@@ -63,7 +63,7 @@ def read_page(picture: Image.Image) -> Page:
     ink = without_rules(find_ink(paper))
     sample = 255 * paper[:: len(paper) // 200 + 1, :: paper.shape[1] // 200 + 1]
     detail = sample - ndimage.gaussian_filter(sample, max(sample.shape) / 8)
-    is_paper = are_on_plain_background(sample[None])[0]
+    is_paper = is_on_plain_background(sample[..., None])
     return Page(ink, in_rows(find_marks(ink)), is_paper, bool(not is_paper and detail.std() > 20))
 
 
