@@ -4,56 +4,45 @@
     python capsnet.py eval      score the best checkpoint
     python capsnet.py shapes    list the named tensors
 
-On MNIST with no flags it computes what the article computes, under the article's names and in the
-article's order: the constants, the graph from `X` to `training_op`, and then the Session loop.
+On MNIST with no flags it computes what the article computes, under the article's names. After the
+constants, `build_graph` shows the whole network. Its steps follow in order, and then the Session
+loop. Every command follows an edit to this file; docs/change.md tries three.
 
 The shapes in the comments are MNIST's, and B is the number of images. In the equations, i counts
 the 1152 primary capsules, and j the 10 class capsules.
 """
 
-import functools
 import math
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from capsnet_support import cli
-from capsnet_support.checkpoint.read import Weights, read_checkpoint
-from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.batches import training_batch
-from capsnet_support.data.loading import Source, load_data
-from capsnet_support.errors import CapsNetError, Interrupted
-from capsnet_support.model import (
-    deep_stem,
-    gradients,
-    layers,
-    muon,
-    pretrained_stem,
-    probe,
-    routings,
-)
-from capsnet_support.model import parts as hooks
-from capsnet_support.model.layers import conv2d, dense, random_normal, variable
-from capsnet_support.model.network import Network
-from capsnet_support.model.parts_file import load_parts
-from capsnet_support.model.predictions import Predictions, softmax_over_classes
-from capsnet_support.model.tensor_names import keep, named_tensors, round_suffix
-from capsnet_support.settings import PRESETS, Settings
+from capsnet_support.interface import Interface, Script
+from capsnet_support.model import muon, stems
+from capsnet_support.model.layers import conv2d, dense, random_normal, training_flag, variable
+from capsnet_support.model.parts import DEFAULT_PARTS, Parts, Squash
+from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training import start as starts
 from capsnet_support.training.monitor import Monitor
-from capsnet_support.training.one_device import Strategy
-from capsnet_support.training.strategies import chosen_strategy
 
 # ---- The article's constants ---------------------------------------------------------------------
 # Two more follow from the image's size, where they are used: caps1_n_caps and n_output.
 
 caps_1_maps = 32  # primary capsules at each place
 caps_1_dims = 8
-conv1_params = {"filters": 256, "kernel_size": 9, "strides": 1, "activation": "relu"}
-conv2_params = {"filters": caps_1_maps * caps_1_dims, "kernel_size": 9, "strides": 2}
+
+conv1_params = {
+    "filters": 256,
+    "kernel_size": 9,
+    "strides": 1,
+    "padding": "valid",
+    "activation": tf.nn.relu,
+}
+conv2_params = {
+    "filters": caps_1_maps * caps_1_dims,
+    "kernel_size": 9,
+    "strides": 2,
+    "padding": "valid",
+    "activation": tf.nn.relu,
+}
 
 caps2_n_caps = 10  # a capsule for each class
 caps2_n_dims = 16
@@ -70,7 +59,7 @@ alpha = 0.0005
 n_epoch = 10
 batch_size = 50
 
-# A flag can change these, so the steps below read them from their `settings`.
+# A flag or a preset can change these five, so the steps read them from their `settings`.
 ARTICLE = Settings(
     n_epoch, batch_size, caps2_dims=caps2_n_dims, w_stddev=init_sigma, reconstruction_weight=alpha
 )
@@ -79,17 +68,54 @@ ARTICLE = Settings(
 # ---- The graph, in the article's order -----------------------------------------------------------
 
 
-def input_images(image_shape: Sequence[int]) -> tf.Tensor:
+def build_graph(
+    settings: Settings = ARTICLE,
+    image_shape: tuple[int, ...] = (28, 28, 1),
+    classes: int = caps2_n_caps,
+    *,
+    fast: bool = False,
+    parts: Parts = DEFAULT_PARTS,
+    optimiser: bool = True,
+) -> Tensors:
+    """Build the network in the default graph, and return its named tensors, in order."""
+    steps = SCRIPT.steps(settings, parts, fast)  # the functions below, unless a flag replaces one
+    with SCRIPT.building(settings) as named_tensors:
+        X = input_images(image_shape)
+        # conv1, conv2 and squash: B,1152,8
+        caps1_output = steps.primary_capsules(X, settings, fast, training_flag())
+        W = steps.prediction_matrices(caps1_output, classes, settings)  # 1,1152,10,16,8
+        # The tiled predictions, and two rounds of routing: B,1,10,16,1
+        caps2_output = steps.routing(caps1_output, W, settings.routing_rounds)
+        caps2_output = tf.identity(caps2_output, name="caps2_output")  # whatever the last round is
+        y_pred = classify(caps2_output)
+
+        y = input_labels()
+        margin = margin_loss(caps2_output, y)
+        decoder_input = mask_capsules(caps2_output, y, y_pred)
+        target = stems.decoder_target(X, settings)  # X, unless another stem shrinks the images
+        decoder_output = decode(decoder_input, math.prod(target.shape[1:]), settings)
+        loss = total_loss(target, decoder_output, margin, settings, steps.stock_loss_name)
+        loss = steps.final_loss(loss, named_tensors)  # the same, unless a part replaces it
+        accuracy(y, y_pred)
+
+        rate = tf.placeholder_with_default(settings.learning_rate, (), name="learning_rate")
+        if optimiser:
+            training_step(loss, rate, settings)
+        return named_tensors()
+
+
+def input_images(image_shape: tuple[int, ...]) -> tf.Tensor:
     return tf.placeholder(tf.float32, [None, *image_shape], name="X")  # B,28,28,1
 
 
 def convolutions(X: tf.Tensor, settings: Settings) -> tf.Tensor:
     conv1 = conv2d(X, settings, name="conv1", **conv1_params)  # B,20,20,256
-    relu = settings.conv2_activation  # "relu" in the article; the paper has none
-    return conv2d(conv1, settings, name="conv2", activation=relu, **conv2_params)  # B,6,6,256
+    params = conv2_params if settings.conv2_relu else conv2_params | {"activation": None}
+    conv2 = conv2d(conv1, settings, name="conv2", **params)  # B,6,6,256
+    return conv2
 
 
-def squash(s: tf.Tensor, axis: int, name: str = "squash") -> tf.Tensor:
+def squash(s: tf.Tensor, axis: int, name: str | None = None) -> tf.Tensor:
     """Keep each vector's direction, and bring its length into 0 to 1."""
     # ‖s‖²
     squared_norm = tf.reduce_sum(tf.square(s), axis, keepdims=True)
@@ -101,11 +127,24 @@ def squash(s: tf.Tensor, axis: int, name: str = "squash") -> tf.Tensor:
     return tf.multiply(squash_factor, unit_vector, name=name)
 
 
-def maps_to_capsules(conv2: tf.Tensor) -> tf.Tensor:
+def maps_to_capsules(conv2: tf.Tensor, squash: Squash = squash) -> tf.Tensor:
     """Read the 256 values at each place as 32 vectors of 8. These are the primary capsules ui."""
-    caps1_n_caps = math.prod(conv2.shape[1:]) // caps_1_dims  # 6 · 6 · 32 = 1152
+    caps1_n_caps = stems.count_capsules(conv2, caps_1_dims)  # 6 · 6 · 32 = 1152
     caps1_raw = tf.reshape(conv2, [-1, caps1_n_caps, caps_1_dims], name="caps1_raw")  # B,1152,8
     return squash(caps1_raw, axis=-1, name="caps1_output")  # B,1152,8
+
+
+def primary_capsules(
+    X: tf.Tensor,
+    settings: Settings,
+    fast: bool = False,
+    is_training: tf.Tensor | bool = False,
+    squash: Squash = squash,
+) -> tf.Tensor:
+    """Images to the primary capsules. A user's part takes the same arguments, `fast` among them."""
+    other_stem = stems.OTHER_STEMS.get(settings.stem)
+    maps = other_stem(X, settings, is_training) if other_stem else convolutions(X, settings)
+    return maps_to_capsules(maps, squash)
 
 
 def prediction_matrices(caps1_output: tf.Tensor, classes: int, settings: Settings) -> tf.Variable:
@@ -113,7 +152,7 @@ def prediction_matrices(caps1_output: tf.Tensor, classes: int, settings: Setting
     _, caps1_n_caps, caps1_n_dims = caps1_output.shape
     shape = [1, caps1_n_caps, classes, settings.caps2_dims, caps1_n_dims]
     W_init = random_normal(shape, settings.w_stddev, settings, name="W_init")  # 1,1152,10,16,8
-    return variable("W", None, W_init)  # 1,1152,10,16,8
+    return variable(name="W", shape=None, initializer=W_init)  # 1,1152,10,16,8
 
 
 def predict_capsules(caps1_output: tf.Tensor, W: tf.Variable) -> tf.Tensor:
@@ -127,8 +166,15 @@ def predict_capsules(caps1_output: tf.Tensor, W: tf.Variable) -> tf.Tensor:
     return tf.matmul(W_tiled, tiled, name="caps2_predicted")  # B,1152,10,16,1
 
 
-def routing_round(raw_weights: tf.Tensor, caps2_predicted: tf.Tensor, number: int) -> tf.Tensor:
-    suffix = round_suffix(number)  # "" in round 1, and then "_round_2"
+def round_suffix(number: int) -> str:
+    """The article leaves the first round's names bare."""
+    return f"_round_{number}" if number > 1 else ""
+
+
+def routing_round(
+    raw_weights: tf.Tensor, caps2_predicted: tf.Tensor, number: int, squash: Squash = squash
+) -> tf.Tensor:
+    suffix = round_suffix(number)
     # cij = exp(bij) / Σk exp(bik): each primary capsule divides itself among the classes
     weights = tf.nn.softmax(raw_weights, axis=2, name=f"routing_weights{suffix}")  # B,1152,10,1,1
     # cij uji: B,1152,10,16,1
@@ -139,14 +185,12 @@ def routing_round(raw_weights: tf.Tensor, caps2_predicted: tf.Tensor, number: in
     return squash(weighted_sum, axis=-2, name=f"caps2_output_round_{number}")  # B,1,10,16,1
 
 
-def route(caps2_predicted: tf.Tensor, rounds: int) -> tf.Tensor:
+def route(caps2_predicted: tf.Tensor, rounds: int, squash: Squash = squash) -> tf.Tensor:
     """Routing by agreement, in two rounds by default. Returns the class capsules vj."""
     images, (caps1_n_caps, classes) = tf.shape(caps2_predicted)[0], caps2_predicted.shape[1:3]
-    # bij = 0
-    raw_weights = tf.zeros(
-        [images, caps1_n_caps, classes, 1, 1], name="raw_weights"
-    )  # B,1152,10,1,1
-    caps2_output = routing_round(raw_weights, caps2_predicted, 1)
+    # bij = 0: B,1152,10,1,1
+    raw_weights = tf.zeros([images, caps1_n_caps, classes, 1, 1], name="raw_weights")
+    caps2_output = routing_round(raw_weights, caps2_predicted, 1, squash)
     for number in range(1, rounds):
         # A copy of vj for each i: B,1152,10,16,1
         copies = [1, caps1_n_caps, 1, 1, 1]
@@ -157,11 +201,20 @@ def route(caps2_predicted: tf.Tensor, rounds: int) -> tf.Tensor:
         )
         # bij ← bij + aij: B,1152,10,1,1
         raw_weights = tf.add(raw_weights, agreement, name=f"raw_weights_round_{number + 1}")
-        caps2_output = routing_round(raw_weights, caps2_predicted, number + 1)
+        caps2_output = routing_round(raw_weights, caps2_predicted, number + 1, squash)
     return caps2_output
 
 
-def safe_norm(s: tf.Tensor, axis: int, keepdims: bool = False, name: str = "norm") -> tf.Tensor:
+def routing(
+    caps1_output: tf.Tensor, W: tf.Variable, rounds: int, squash: Squash = squash
+) -> tf.Tensor:
+    """The primary capsules to the class capsules. --fast computes the same without the tiles."""
+    return route(predict_capsules(caps1_output, W), rounds, squash)
+
+
+def safe_norm(
+    s: tf.Tensor, axis: int, keepdims: bool = False, name: str | None = None
+) -> tf.Tensor:
     """A vector's length, with a finite gradient at zero."""
     squared_norm = tf.reduce_sum(tf.square(s), axis, keepdims)
     return tf.sqrt(squared_norm + 1e-7, name=name)
@@ -203,20 +256,19 @@ def mask_capsules(caps2_output: tf.Tensor, y: tf.Tensor, y_pred: tf.Tensor) -> t
     mask_with_labels = tf.placeholder_with_default(False, (), name="mask_with_labels")  # scalar
     targets = tf.where_v2(mask_with_labels, y, y_pred, name="reconstruction_targets")  # B
     mask = tf.one_hot(targets, classes, name="reconstruction_mask")  # B,10
-    mask = tf.reshape(
-        mask, [-1, 1, classes, 1, 1], name="reconstruction_mask_reshaped"
-    )  # B,1,10,1,1
+    shape = [-1, 1, classes, 1, 1]
+    mask = tf.reshape(mask, shape, name="reconstruction_mask_reshaped")  # B,1,10,1,1
     masked = tf.multiply(caps2_output, mask, name="caps2_output_masked")  # B,1,10,16,1
     return tf.reshape(masked, [-1, classes * dims], name="decoder_input")  # B,160
 
 
 def decode(decoder_input: tf.Tensor, n_output: int, settings: Settings) -> tf.Tensor:
     """Draw the image's `n_output` = 28 · 28 pixels again, from one capsule."""
-    hidden1 = dense(decoder_input, n_hidden1, "relu", "hidden1", settings)  # B,512
-    hidden2 = dense(hidden1, n_hidden2, "relu", "hidden2", settings)  # B,1024
+    hidden1 = dense(decoder_input, settings, n_hidden1, tf.nn.relu, name="hidden1")  # B,512
+    hidden2 = dense(hidden1, settings, n_hidden2, tf.nn.relu, name="hidden2")  # B,1024
     # The article's softmax makes the pixels sum to 1, so it cannot draw a digit; a sigmoid can.
-    softmax = settings.decoder_activation
-    return dense(hidden2, n_output, softmax, "decoder_output", settings)  # B,784
+    activation = settings.decoder_activation
+    return dense(hidden2, settings, n_output, activation, name="decoder_output")  # B,784
 
 
 def total_loss(
@@ -235,24 +287,68 @@ def accuracy(y: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.cast(correct, tf.float32), name="accuracy")  # scalar
 
 
-def adam_step(loss: tf.Tensor, optimizer: tf.train.AdamOptimizer) -> tf.Operation:
-    gradients = optimizer.compute_gradients(loss, gate_gradients=optimizer.GATE_GRAPH)
+def training_step(
+    loss: tf.Tensor,
+    learning_rate: tf.Tensor | float,
+    settings: Settings = ARTICLE,
+    gradients: muon.Gradients | None = None,
+) -> tf.Operation:
+    """One step of Adam. Several devices bring their own summed `gradients`."""
+    optimizer = tf.train.AdamOptimizer(learning_rate)
+    gradients = gradients or optimizer.compute_gradients(loss, gate_gradients=optimizer.GATE_GRAPH)
     with tf.control_dependencies([loss]):  # no variable changes until it and all gradients exist
-        return optimizer.apply_gradients(gradients, name="training_op")
+        # The deep stem updates its own kernels and statistics. The article's layers have none.
+        gradients, stem_updates = muon.step_stem(gradients, loss, learning_rate, settings)
+        return tf.group(optimizer.apply_gradients(gradients), stem_updates, name="training_op")
 
 
-# ---- The steps together. Only here can a fast, deep or user's step replace the article's ---------
+# ---- The Session loop ----------------------------------------------------------------------------
 
 
-def primary_capsules(
-    X: tf.Tensor, settings: Settings, fast: bool = False, is_training: tf.Tensor | bool = False
-) -> tf.Tensor:
-    """Images to the primary capsules. `fast` is passed on to a user's step, and changes nothing."""
-    if settings.stem == "deep":
-        return maps_to_capsules(deep_stem.feature_maps(X, settings, is_training))
-    if settings.stem == "pretrained":
-        return maps_to_capsules(pretrained_stem.feature_maps(X))
-    return maps_to_capsules(convolutions(X, settings))
+def training_loop(tensors: Tensors, monitor: Monitor) -> None:
+    """Train the default graph. The monitor draws the batches, prints, and keeps the history."""
+    devices = monitor.strategy  # on one device, this passes everything through
+    X, y, mask_with_labels = tensors["X"], tensors["y"], tensors["mask_with_labels"]
+    training_op = tensors["training_op"]
+    loss, accuracy = devices.loss_and_accuracy(tensors)
+    init = tf.global_variables_initializer()
+    saver = tf.train.Saver(max_to_keep=None)
+
+    with tf.Session(devices.target, config=devices.config) as sess, monitor.watching(sess, saver):
+        if monitor.checkpoint:
+            with monitor.restoring() as checkpoint_path:
+                saver.restore(sess, checkpoint_path)
+        else:
+            init.run()
+        best_loss_val = monitor.begin()  # the run's lowest so far, or infinity
+
+        for epoch in monitor.epochs_left():
+            # The other feeds are is_training and the learning rate.
+            for X_batch, y_batch, other_feeds in monitor.training_batches(epoch):
+                feed_dict = {X: X_batch, y: y_batch, mask_with_labels: True, **other_feeds}
+                _, loss_train, accuracy_train = sess.run(
+                    [training_op, loss, accuracy], feed_dict=devices.shard(feed_dict)
+                )
+                monitor.after_step(loss_train, accuracy_train, len(X_batch))  # signals, timed saves
+            if monitor.has_stopped_within(epoch):  # at --max-steps
+                break
+
+            scores = []  # the losses and accuracy of every validation batch, masking by prediction
+            for X_batch, y_batch, other_feeds in monitor.validation_batches():
+                feed_dict = {X: X_batch, y: y_batch, **other_feeds}
+                scores.append(sess.run(monitor.scores, feed_dict=feed_dict))
+            loss_val = monitor.after_validation(scores)
+
+            if loss_val < best_loss_val:
+                best_loss_val = loss_val
+                with monitor.saving_best() as checkpoint_path:  # a fresh name, switched to at once
+                    saver.save(sess, checkpoint_path, write_meta_graph=False, write_state=False)
+            monitor.after_epoch()  # prints it, and keeps a checkpoint to resume from
+
+
+# ---- For other programs (docs/python.md) ---------------------------------------------------------
+# `forward_pass` and `losses` are the halves of `build_graph`, for a loop of your own. No command
+# calls them, so a line that you add to `build_graph` itself must be added here too.
 
 
 def forward_pass(
@@ -261,252 +357,53 @@ def forward_pass(
     classes: int = caps2_n_caps,
     *,
     fast: bool = False,
-    parts: hooks.Parts = hooks.DEFAULT_PARTS,
+    parts: Parts = DEFAULT_PARTS,
     is_training: tf.Tensor | bool | None = None,
 ) -> Tensors:
     """From any tensor of images to `y_pred`. Returns the named tensors, in order."""
-    is_training = layers.training_flag() if is_training is None else is_training
-    with named_tensors() as tensors:
-        caps1_output = (parts.primary_capsules or primary_capsules)(X, settings, fast, is_training)
-        W = prediction_matrices(caps1_output, classes, settings)
-        rounds = settings.routing_rounds
-        if parts.routing or settings.routing != "dynamic":
-            routing = parts.routing or ROUTINGS[settings.routing]
-            caps2_output = hooks.as_class_capsules(routing(caps1_output, W, rounds), W)
-        elif fast:
-            caps2_output = route_without_predictions(caps1_output, W, rounds)
-        else:
-            with gradients.quick_for_dot_products():
-                caps2_output = route(predict_capsules(caps1_output, W), rounds)
-        # The last round's output gets a second name, which does not depend on the rounds.
-        caps2_output = tf.identity(caps2_output, name="caps2_output")
-        classify(caps2_output)
-    ends = {"caps1_output": caps1_output, "caps2_output": caps2_output, "is_training": is_training}
-    return {"X": X} | tensors | ends
+    steps = SCRIPT.steps(settings, parts, fast)
+    is_training = training_flag() if is_training is None else is_training
+    with SCRIPT.building(settings) as named_tensors:
+        caps1_output = steps.primary_capsules(X, settings, fast, is_training)
+        W = steps.prediction_matrices(caps1_output, classes, settings)
+        caps2_output = steps.routing(caps1_output, W, settings.routing_rounds)
+        classify(tf.identity(caps2_output, name="caps2_output"))
+        return {"X": X} | named_tensors() | {"is_training": is_training}
 
 
 def losses(
-    forward: Tensors,
-    y: tf.Tensor,
-    settings: Settings = ARTICLE,
-    parts: hooks.Parts = hooks.DEFAULT_PARTS,
+    forward: Tensors, y: tf.Tensor, settings: Settings = ARTICLE, parts: Parts = DEFAULT_PARTS
 ) -> Tensors:
     """From a forward pass and its labels to `loss` and `accuracy`."""
-    caps2_output, y_pred = forward["caps2_output"], forward["y_pred"]
-    X = layers.decoder_target(forward["X"], settings)  # the images, unless they are large
-    with named_tensors() as tensors:
+    steps, caps2_output = SCRIPT.steps(settings, parts), forward["caps2_output"]
+    with SCRIPT.building(settings) as named_tensors:
         margin = margin_loss(caps2_output, y)
-        decoded = decode(mask_capsules(caps2_output, y, y_pred), math.prod(X.shape[1:]), settings)
-        total_loss(X, decoded, margin, settings, name="stock_loss" if parts.loss else "loss")
-    with named_tensors() as rest:
-        if parts.loss:
-            keep(tf.identity(parts.loss(forward | {"y": y} | tensors, settings), name="loss"))
-        accuracy(y, y_pred)
-    return {"y": y} | tensors | rest
+        decoder_input = mask_capsules(caps2_output, y, forward["y_pred"])
+        target = stems.decoder_target(forward["X"], settings)
+        decoder_output = decode(decoder_input, math.prod(target.shape[1:]), settings)
+        loss = total_loss(target, decoder_output, margin, settings, steps.stock_loss_name)
+        steps.final_loss(loss, lambda: forward | {"y": y} | named_tensors())
+        accuracy(y, forward["y_pred"])
+        return {"y": y} | named_tensors()
 
 
-def training_step(
-    loss: tf.Tensor,
-    learning_rate: tf.Tensor | float,
-    settings: Settings = ARTICLE,
-    optimizer: tf.train.AdamOptimizer | None = None,
-) -> tf.Operation:
-    optimizer = optimizer or tf.train.AdamOptimizer(learning_rate)
-    if settings.stem == "deep" or tf.get_collection(tf.GraphKeys.UPDATE_OPS):
-        return muon.adam_and_muon(optimizer, loss, learning_rate, settings)
-    return adam_step(loss, optimizer)
+SCRIPT = Script(
+    __file__, ARTICLE, caps2_n_caps, build_graph,
+    primary_capsules, squash, prediction_matrices, routing, training_step,
+)  # fmt: skip
+PRESETS, ROUTINGS = SCRIPT.presets, SCRIPT.routings
+route_without_predictions, capsule_layer = ROUTINGS["dynamic"], SCRIPT.capsule_layer
 
+INTERFACE = Interface(SCRIPT, training_loop)
+fit, restore, main = INTERFACE.fit, INTERFACE.restore, INTERFACE.main
 
-def build_graph(
-    settings: Settings = ARTICLE,
-    image_shape: Sequence[int] = (28, 28, 1),
-    classes: int = caps2_n_caps,
-    *,
-    fast: bool = False,
-    parts: hooks.Parts = hooks.DEFAULT_PARTS,
-    optimiser: bool = True,
-) -> Tensors:
-    """Build the network in the default graph, and return its tensors by name, in order."""
-    with layers.seeded_default_graph(settings):
-        tensors = forward_pass(input_images(image_shape), settings, classes, fast=fast, parts=parts)
-        tensors |= losses(tensors, input_labels(), settings, parts)
-        rate = tf.placeholder_with_default(float(settings.learning_rate), (), name="learning_rate")
-        if optimiser:
-            tensors["training_op"] = training_step(tensors["loss"], rate, settings)
-    # The names that the article lacks come last.
-    caps2_output, is_training = tensors.pop("caps2_output"), tensors.pop("is_training")
-    extras = {"caps2_output": caps2_output, "learning_rate": rate, "is_training": is_training}
-    return tensors | extras
-
-
-# ---- The Session loop ----------------------------------------------------------------------------
-
-
-def training_loop(tensors: Tensors, start: starts.Start, strategy: Strategy) -> None:
-    """Train the default graph from `start`. On one device, `strategy` passes everything through."""
-    run, settings = start.run, start.run.settings
-    X, y, mask_with_labels = tensors["X"], tensors["y"], tensors["mask_with_labels"]
-    training_op, loss = tensors["training_op"], strategy.training_loss(tensors)
-    n_iterations_per_epoch = settings.steps_per_epoch(len(start.data.train))
-    saver = tf.train.Saver(max_to_keep=None)
-
-    with tf.Session(strategy.target, config=strategy.config) as sess:
-        sess.run(tf.global_variables_initializer())
-        network = Network(run, tensors, sess, start.options.parts)
-        start.restore_into(network, strategy)  # if there is a checkpoint
-        best_loss_val = math.inf if run.best_loss is None else run.best_loss
-
-        with Monitor(network, saver, start, strategy) as monitor:
-            for epoch in range(len(run.history), settings.epochs):
-                end_of_epoch = (epoch + 1) * n_iterations_per_epoch
-                for step in range(run.step, min(end_of_epoch, monitor.last_step)):
-                    batch = start.next_batch(start.data.train, settings, step)
-                    X_batch, y_batch, other_feeds = hooks.unpack_batch(batch, tensors)
-                    feed_dict = {
-                        X: X_batch,
-                        y: y_batch,
-                        mask_with_labels: True,
-                        tensors["is_training"]: True,
-                        **other_feeds,
-                        tensors["learning_rate"]: settings.rate_at(step, n_iterations_per_epoch),
-                    }
-                    feed_dict = strategy.shard(feed_dict)
-                    _, loss_train = sess.run([training_op, loss], feed_dict=feed_dict)
-                    monitor.after_step(loss_train, len(X_batch))  # progress, signals, timed saves
-                if run.step < end_of_epoch:
-                    break  # at --max-steps
-
-                loss_val = monitor.validate()  # on every validation image, masking by prediction
-                if loss_val < best_loss_val:
-                    best_loss_val = loss_val
-                    monitor.save_epoch(improved=True)  # the checkpoint that eval reads
-                else:
-                    monitor.save_epoch(improved=False)  # only one to resume from
-
-
-# ---- Beyond the article: fit, restore and the other routings -------------------------------------
-
-
-def fit(
-    data: Source | None = None,
-    settings: Settings | str | None = None,
-    *,
-    checkpoint: str | Path = cli.DEFAULT_CHECKPOINT,
-    devices: int = 1,
-    cluster: bool = False,
-    **options: Any,
-) -> Run:
-    """Train, or resume the run in `checkpoint`, and return the run.
-
-    `data` is a name, a path or arrays, and `settings` is a `Settings` or a preset's name. The
-    `options` are train's other flags, such as `epochs=3`, and your own parts, such as `routing=`.
-    docs/python.md lists them.
-    """
-    asked = starts.TrainOptions.of(data, settings, checkpoint, build_graph, ARTICLE, options)
-    with (
-        chosen_strategy(devices, cluster) as strategy,
-        starts.starting(asked, strategy) as start,
-        tf.Graph().as_default(),
-    ):
-        tensors = strategy.training_graph(start.build, training_step, start.run.settings)
-        training_loop(tensors, start, strategy)
-    return start.run
-
-
-def restore(
-    checkpoint: str | Path = cli.DEFAULT_CHECKPOINT,
-    *,
-    fast: bool | None = False,
-    batch_size: int | None = None,
-    parts: str | Path | None = None,
-    primary_capsules: hooks.PrimaryCapsules | None = None,
-    routing: hooks.Routing | None = None,
-    loss: hooks.Loss | None = None,
-) -> Network:
-    """Open the best weights of a run's folder, or a bare checkpoint prefix."""
-    run, _, weights = read_checkpoint(checkpoint)
-    own = load_parts(parts, primary_capsules=primary_capsules, routing=routing, loss=loss)
-    probe.check_parts_to_restore(run, own, build_graph, checkpoint)
-    return open_network(run, weights, fast, batch_size, own)
-
-
-def open_network(
-    run: Run,
-    weights: Weights,
-    fast: bool | None = False,
-    batch_size: int | None = None,
-    parts: hooks.Parts = hooks.DEFAULT_PARTS,
-) -> Network:
-    """Build a run's graph, and load weights that are already in memory."""
-    if batch_size is not None:
-        run = replace(run, settings=replace(run.settings, batch_size=batch_size))
-    settings, classes = replace(run.settings, bfloat16=False), len(run.class_names)
-    with tf.Graph().as_default():
-        tensors = build_graph(
-            settings,
-            run.image_shape,
-            classes,
-            fast=settings.is_fast(fast),
-            parts=parts,
-            optimiser=False,
-        )
-        return Network.holding(weights, run, tensors, parts, training_step)
-
-
-def route_without_predictions(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
-    """--fast's `route(predict_capsules(...))`: the sums are reordered so that nothing is tiled."""
-    _, _, classes, dims, _ = W.shape
-    predictions = Predictions(caps1_output, W)
-    outputs = [squash(predictions.total() / classes, axis=-1)]  # round 1 has equal couplings
-    for _ in range(1, rounds):
-        # Agreement is linear in vj, so the raw weights come from the sum of the outputs.
-        couplings = softmax_over_classes(predictions.agreement(tf.add_n(outputs)))  # 10,B,1152
-        outputs.append(squash(predictions.weighted_sum(couplings), axis=-1))  # B,10,16
-    for number, output in enumerate(outputs, 1):
-        name = f"caps2_output_round_{number}"
-        caps2_output = tf.reshape(output, [-1, 1, classes, dims, 1], name=name)
-    return caps2_output
-
-
-ROUTINGS: dict[str, hooks.Routing] = {
-    "dynamic": route_without_predictions,
-    "max-min": functools.partial(routings.max_min, squash=squash),
-    "self-attention": routings.self_attention,
-    "inverted-attention": routings.inverted_attention,
-    "self-routing": routings.self_routing,
-    "em": routings.em,
-}
-
-
-def capsule_layer(
-    inputs: tf.Tensor,
-    capsules: int,
-    dims: int,
-    name: str,
-    routing: hooks.Routing = route_without_predictions,
-    rounds: int = 2,
-) -> tf.Tensor:
-    """A further layer, from B,N,D to B,`capsules`,`dims`. Its variables are under `name`."""
-    _, n_inputs, input_dims = inputs.shape
-    # At this size, dynamic routing gives capsules about as long as its inputs.
-    stddev = 1.5 * capsules / math.sqrt(n_inputs * dims)
-    W_init = tf.random_normal_initializer(stddev=stddev, seed=layers.seed_of(name))
-    with tf.variable_scope(name, auxiliary_name_scope=False), tf.name_scope(name) as scope:
-        W = variable("W", [1, n_inputs, capsules, dims, input_dims], W_init)
-        outputs = hooks.as_class_capsules(routing(inputs, W, rounds), W)
-        return keep(tf.reshape(outputs, [-1, capsules, dims], name=scope))
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run_script(fit, restore, build_graph, arguments)
-
-
-__all__ = [
-    "PRESETS", "ROUTINGS", "CapsNetError", "Interrupted", "Network", "Predictions", "Settings",
-    "build_graph", "capsule_layer", "fit", "forward_pass", "keep", "load_data", "losses",
-    "primary_capsules", "restore", "route", "route_without_predictions", "softmax_over_classes",
-    "squash", "tf", "training_batch", "training_step", "variable",
-]  # fmt: skip
+# These are offered to other programs under this module's name.
+from capsnet_support.data.batches import training_batch
+from capsnet_support.data.loading import load_data
+from capsnet_support.errors import CapsNetError, Interrupted
+from capsnet_support.model.network import Network
+from capsnet_support.model.predictions import Predictions, softmax_over_classes
+from capsnet_support.model.tensor_names import keep
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,1 +1,5 @@
 """What capsnet.py imports. It needs tensorflow and numpy alone, until a picture is read."""
+
+from capsnet_support.errors import hide_tracebacks_of_import
+
+hide_tracebacks_of_import()

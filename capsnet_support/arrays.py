@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 ImageShape = tuple[int, int, int]  # height, width, channels
-MNIST_SHAPE = (28, 28, 1)
+MNIST_SHAPE, MNIST_CLASSES = (28, 28, 1), 10
 MIN_IMAGE_SIDE = 17  # two 9×9 convolutions leave one position
 
 

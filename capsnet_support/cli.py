@@ -9,16 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from capsnet_support import commands
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import flag, note, printable, say
-from capsnet_support.model.memory import MEMORY_LIMIT_GB
-from capsnet_support.model.network import Network
+from capsnet_support.model.memory import default_limit_gb
 from capsnet_support.settings import PRESETS, Settings
-from capsnet_support.tf1 import Tensors, tf
+from capsnet_support.signals import BROKEN_PIPE
+from capsnet_support.tf1 import tf
 from capsnet_support.training.options import SAVE_EVERY_SECONDS
-from capsnet_support.training.signals import BROKEN_PIPE
 
 DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
 
@@ -37,6 +34,18 @@ def at_least(low: float) -> Callable[[str], float]:
         return type(low)(text)
 
     return number
+
+
+def add_checkpoint_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "a run's folder, or a checkpoint's prefix (%(default)s)"
+    parser.add_argument("--checkpoint", default=DEFAULT_CHECKPOINT, help=meaning)
+
+
+def add_memory_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "in GB; a task that would need more is not run (%(default)g)"
+    parser.add_argument(
+        "--memory-limit", type=at_least(0.0), default=default_limit_gb(), help=meaning
+    )
 
 
 def add_parts_flag(parser: argparse.ArgumentParser) -> None:
@@ -74,14 +83,9 @@ def script_parser() -> Parser:
             help="route without the article's tiles (on, except with the article's layers)",
         )
         add_parts_flag(command)
-    for add in (training.add_argument, scoring.add_argument):
-        add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
-        add(
-            "--memory-limit",
-            type=at_least(0.0),
-            default=MEMORY_LIMIT_GB,
-            help="in GB (%(default)g)",
-        )
+    for command in (training, scoring):
+        add_checkpoint_flag(command)
+        add_memory_flag(command)
 
     add = training.add_argument
     add("--max-steps", type=at_least(0), metavar="N", help="stop, resumably, at step N")
@@ -97,31 +101,12 @@ def script_parser() -> Parser:
     )
     add = scoring.add_argument
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
-    add("--batch-size", type=int, help="images at a time (the run's)")
+    add("--batch-size", type=at_least(1), help="images at a time (the run's)")
     add("--json", action="store_true", help="print one JSON object")
 
     for command in (training, shapes):
         add_settings_flags(command)
     return parser
-
-
-def run_script(
-    fit: Callable[..., Run],
-    restore: Callable[..., Network],
-    build_graph: Callable[..., Tensors],
-    arguments: Sequence[str] | None,
-) -> int:
-    """Run train, eval or shapes on the script's own functions."""
-
-    def action(options: argparse.Namespace) -> None:
-        if options.command == "train":
-            commands.train(fit, options)
-        elif options.command == "eval":
-            commands.evaluate(restore, options)
-        else:
-            commands.print_shapes(build_graph, options)
-
-    return run_command(script_parser(), action, arguments)
 
 
 def run_command(

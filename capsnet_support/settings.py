@@ -1,7 +1,7 @@
 """Settings, presets and the learning rate's schedules."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class Settings:
     batch_size: int = setting(50, "images in a step", within=(1, math.inf))
     seed: int = setting(42, "seed of the weights, the shuffling and the augmentation")
     routing_rounds: int = setting(2, "rounds of routing by agreement", within=(1, 20))
-    conv2_relu: bool = setting(True, "apply a ReLU after conv2")
+    conv2_relu: bool = setting(True, "keep the ReLU, or other activation, after conv2")
     w_stddev: float = setting(0.01, "standard deviation of W at the start")
     decoder_activation: str = setting("softmax", "of the last layer", one_of=("softmax", "sigmoid"))
     reconstruction_weight: float = setting(0.0005, "weight of the squared pixel error in the loss")
@@ -65,10 +65,6 @@ class Settings:
             object.__setattr__(self, spec.name, kind(value))  # 5.0 images are 5
         if self.bfloat16 and self.stem != "deep":
             raise CapsNetError("--bfloat16 acts on the deep stem; add --stem deep")
-
-    @property
-    def conv2_activation(self) -> str:
-        return "relu" if self.conv2_relu else "linear"
 
     @property
     def augments(self) -> bool:
@@ -114,41 +110,71 @@ def check_setting(spec: Any, value: Any) -> None:
         raise CapsNetError(f"{name} must be a whole number, not {value}")
 
 
-CORRECTED = Settings(decoder_activation="sigmoid", reconstruction_error="sum", w_stddev=0.1)
-PRESETS = {
-    "article": Settings(),
-    "paper": replace(
-        CORRECTED, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
+CORRECTIONS = {"decoder_activation": "sigmoid", "reconstruction_error": "sum", "w_stddev": 0.1}
+PRESET_VALUES: dict[str, dict[str, Any]] = {  # all others are the script's
+    "article": {},
+    "paper": dict(
+        CORRECTIONS, routing_rounds=3, conv2_relu=False, shift=2, schedule="exponential",
         epochs=20, batch_size=128, decay=0.85,
     ),
-    "tuned": replace(
-        CORRECTED, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
+    "tuned": dict(
+        CORRECTIONS, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
     ),
     # With suit_data, these are the values for MNIST, and auto_settings.py has those for other data.
-    "deep": replace(
-        CORRECTED, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
+    "deep": dict(
+        CORRECTIONS, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
         schedule="linear", shift=2, warp=1.0, elastic=0.7, erase=0.25, fill="border",
         plain_finish=0.15,
         reconstruction_error="mean", reconstruction_weight=0.392,  # 0.0005 × 784, at any size
     ),
-    "pretrained": replace(
-        CORRECTED, stem="pretrained", suit_data=True, epoch_steps=30, w_stddev=0.01,
+    "pretrained": dict(
+        CORRECTIONS, stem="pretrained", suit_data=True, epoch_steps=30, w_stddev=0.01,
         learning_rate=0.01, schedule="linear", reconstruction_weight=0.0,
     ),
 }  # fmt: skip
+CONSTANTS = {  # the settings that the script has under the article's names
+    "epochs": "n_epoch", "caps2_dims": "caps2_n_dims", "w_stddev": "init_sigma",
+    "reconstruction_weight": "alpha",
+}  # fmt: skip
+
+
+def presets_over(article: Settings) -> dict[str, Settings]:
+    return {name: replace(article, **values) for name, values in PRESET_VALUES.items()}
+
+
+PRESETS = presets_over(Settings())  # as published; `capsnet.PRESETS` has the script's edits too
 DEEP = PRESETS["deep"]
 
 
-def as_settings(given: Settings | str | None, base: Settings, changes: dict[str, Any]) -> Settings:
-    """Single changes override the given settings or preset, which override `base`."""
-    if isinstance(given, str):
-        if given not in PRESETS:
-            raise CapsNetError(f"there is no preset {given!r}; there are {', '.join(PRESETS)}")
-        given = PRESETS[given]
+def constant_of(name: str) -> str:
+    return CONSTANTS.get(name, name)
+
+
+def edits_since(article: Settings, earlier_edits: dict[str, Any]) -> dict[str, Any]:
+    """The script's settings that differ from the published ones, with `earlier_edits` made."""
+    earlier = asdict(Settings()) | earlier_edits
+    return {name: value for name, value in asdict(article).items() if value != earlier[name]}
+
+
+def changed(settings: Settings, changes: dict[str, Any]) -> Settings:
     names = [spec.name for spec in fields(Settings)]
     if unknown := [name for name in changes if name not in names]:
         raise CapsNetError(f"there is no setting {unknown[0]!r}; there are {', '.join(names)}")
-    return replace(given or base, **changes)
+    return replace(settings, **changes)
+
+
+def refuse_idle(settings: Settings, changes: dict[str, Any]) -> None:
+    """A flag that asks for something must not be ignored."""
+    is_deep = settings.stem == "deep"
+    for name, acts, needs in (
+        ("muon_factor", is_deep, "--stem deep"),
+        ("weight_decay", is_deep and settings.muon_factor, "--stem deep, and Muon"),
+        ("stem_side", settings.stem != "article", "--stem deep or pretrained"),
+        ("conv2_relu", settings.stem == "article", "--stem article"),
+        ("decay", settings.schedule == "exponential", "--schedule exponential"),
+    ):
+        if not acts and changes.get(name) not in (None, getattr(Settings, name)):
+            raise CapsNetError(f"{flag(name)} would do nothing here, since it needs {needs}")
 
 
 def as_flags(values: dict[str, Any]) -> str:

@@ -4,8 +4,11 @@ import contextlib
 import faulthandler
 import os
 import platform
+import signal
 from collections.abc import Iterator
 from pathlib import Path
+
+from capsnet_support.signals import deferred_signals
 
 QUIET = "3"
 
@@ -30,11 +33,14 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", QUIET)
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it takes all of a GPU's memory
 if platform.machine() in ("x86_64", "AMD64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as on recent CPUs; faster batched matmuls
-with muted_stderr():
-    import tensorflow as tf2  # noqa: F401 (for tf.distribute's strategies)
+# An interrupted import of TensorFlow can end in any error, so a signal waits until it is done.
+with deferred_signals() as received, muted_stderr():
+    import tensorflow as tf2  # noqa: F401 (for the few calls that only it has)
     import tensorflow.compat.v1 as tf
 
     if os.environ.get("CAPSNET_CPU", "0") not in ("", "0"):
         tf.config.set_visible_devices([], "GPU")  # which, unlike CUDA's variable, hides Metal too
+for number in received:
+    signal.raise_signal(number)
 
 Tensors = dict[str, tf.Tensor]

@@ -43,13 +43,13 @@ def show(axes: Axes, image: Array) -> None:
 def curves(history: list[dict[str, float]]) -> Figure:
     figure = Figure((9, 3.2), layout="constrained")
     losses, accuracy = figure.subplots(1, 2)
-    epochs = [row["epoch"] for row in history]
-    for key, label in (("train_loss", "training"), ("val_loss", "validation")):
-        losses.plot(epochs, [row[key] for row in history], "o-", label=label)
-    accuracy.plot(epochs, [100 * row["val_accuracy"] for row in history], "o-", color="C1")
-    losses.legend()
-    for axes, label in ((losses, "loss"), (accuracy, "validation accuracy, %")):
-        axes.set(xlabel="epoch", ylabel=label)
+    for axes, score, factor in ((losses, "loss", 1), (accuracy, "accuracy", 100)):
+        for colour, (split, label) in enumerate((("train", "training"), ("val", "validation"))):
+            if rows := [row for row in history if f"{split}_{score}" in row]:
+                values = [factor * row[f"{split}_{score}"] for row in rows]
+                axes.plot([row["epoch"] for row in rows], values, f"o-C{colour}", label=label)
+        axes.legend()
+        axes.set(xlabel="epoch", ylabel=score if factor == 1 else f"{score}, %")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
     return figure

@@ -12,8 +12,6 @@ import numpy as np
 import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.model.network import Network
-from capsnet_support.model.sizes import capsule_grid
-from capsnet_support.model.tensor_names import named_tensors
 from capsnet_support.tf1 import tf
 
 MOST_ROUNDS = 10
@@ -32,12 +30,18 @@ class Round(NamedTuple):
 class RoutingTracer:
     """One round of `capsnet.route`, which is run again and again on its own raw weights."""
 
-    def __init__(self, session: tf.Session, shape: Sequence[int]) -> None:
-        self.session = session
-        with session.graph.as_default(), tf.name_scope("trace"), named_tensors() as self.tensors:
+    def __init__(self, network: Network, shape: Sequence[int]) -> None:
+        self.session, settings = network.session, network.run.settings
+        self.squash = capsnet.SCRIPT.steps(settings, network.parts).squash
+        with (
+            self.session.graph.as_default(),
+            tf.variable_scope("", reuse=True),  # an edit may have given the routing variables
+            tf.name_scope("trace"),
+            capsnet.SCRIPT.building(settings) as named_tensors,
+        ):
             self.predictions = tf.placeholder(tf.float32, [1, *shape, 1])
-            capsnet.route(self.predictions, rounds=2)
-        with session.graph.as_default():
+            capsnet.route(self.predictions, 2, self.squash)
+            self.tensors = named_tensors()
             self.over_capsules = tf.nn.softmax(self.tensors["raw_weights"], axis=1)
 
     def rounds(self, predictions: Array, count: int, wrong_axis: bool = False) -> list[Round]:
@@ -61,7 +65,7 @@ class RoutingTracer:
 def trace_image(network: Network, image: Array, count: int = MOST_ROUNDS) -> list[Round]:
     """The network must have the article's tiles: one that is not opened with `fast`."""
     predictions = network.fetch("caps2_predicted", image)[0, ..., 0]
-    return RoutingTracer(network.session, predictions.shape).rounds(predictions, count)
+    return RoutingTracer(network, predictions.shape).rounds(predictions, count)
 
 
 def strongest_by_place(couplings: Array, grid: Sequence[int]) -> Array:
@@ -76,7 +80,10 @@ def has_default_routing(network: Network) -> bool:
 def grid_of(network: Network) -> tuple[int, int, int]:
     """The primary capsules' rows, columns and kinds. A user's own are laid out in their order."""
     if network.parts.primary_capsules is None:
-        return capsule_grid(network.run.settings, network.run.image_shape)
+        raw = network.tensors["caps1_raw"]
+        maps = raw.op.inputs[0]
+        rows, columns = maps.shape[1:3] if maps.shape.rank == 4 else (1, 1)
+        return rows, columns, raw.shape[1] // (rows * columns)
     count = network.tensors["caps1_output"].shape[1]
     rows = max(each for each in range(1, math.isqrt(count) + 1) if count % each == 0)
     return rows, count // rows, 1

@@ -1,18 +1,27 @@
+import copy
+import gc
 import os
 import shutil
+from dataclasses import replace
 
+import narrow
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, TINY_FLAGS, Result
+from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result
 from hypothesis import settings
 
 import capsnet
 from capsnet_support.data.download import DOWNLOADS
+from capsnet_support.model import backbone, deep_stem, network_check
+from capsnet_support.model.memory import Footprint
 from capsnet_tools.__main__ import main as tools_main
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests are of the CPU; `check` is for a GPU
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])  # for child processes
+gc.freeze()  # building graphs is most of the suite's time, and collecting garbage a part of that
+gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,6 +39,44 @@ def no_real_downloads(monkeypatch, tmp_path):
     monkeypatch.setenv("CAPSNET_CACHE", str(tmp_path / "cache"))
     for name, (_, *sums) in DOWNLOADS.items():
         monkeypatch.setitem(DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_network_is_checked_and_measured_once():
+    """Both are pure functions that build a graph, and most tests have one of a few networks."""
+    known = {}
+
+    def once(function, script, settings, parts, rest, *arguments):
+        if parts.given():
+            return function(*arguments)
+        patched = capsnet.conv1_params, capsnet.conv2_params, capsnet.m_plus, capsnet.n_hidden1
+        patched += deep_stem.CORE, backbone.WIDTH, capsnet.tf.nn.relu
+        settings = replace(settings, epochs=1, batch_size=1, learning_rate=0, epoch_steps=0)
+        key = function, script, settings, repr(patched), rest
+        if key not in known:
+            known[key] = function(*arguments)
+        return copy.copy(known[key])
+
+    def results(script, run, parts, training, function=network_check.graph_results):
+        rest = run.sizes, training
+        return once(function, script, run.settings, parts, rest, script, run, parts, training)
+
+    def footprint(script, settings, sizes, parts, fast, function=Footprint.of):
+        return once(
+            function, script, settings, parts, (sizes, fast), script, settings, sizes, parts, fast
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(network_check, "graph_results", results)
+        patch.setattr(Footprint, "of", footprint)
+        yield
+
+
+@pytest.fixture
+def full_size():
+    """The script as it is written, which the shipped and the stored runs need."""
+    with narrow.full_size():
+        yield
 
 
 @pytest.fixture
@@ -110,9 +157,9 @@ def wide_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def parts_run(tiny, tmp_path_factory):
-    """The deep stem, with the functions of own_parts.py."""
+    """With the functions of own_parts.py."""
     folder = tmp_path_factory.mktemp("parts")
-    capsnet.fit(tiny, "deep", checkpoint=folder, epochs=1, parts=OWN_PARTS)
+    capsnet.fit(tiny, "tuned", checkpoint=folder, epochs=1, batch_size=8, parts=OWN_PARTS)
     return folder
 
 
@@ -125,7 +172,7 @@ def run_copy(tiny_run, tmp_path):
 def digit_run(tmp_path_factory):
     """A network that has really learned the bundled digits."""
     folder = tmp_path_factory.mktemp("digits")
-    flags = ["--fast", "--preset=paper", "--routing-rounds=2", "--epochs=2", "--batch-size=50"]
-    flags += ["--schedule=linear", "--shift=1"]
+    flags = ["--fast", "--preset=paper", "--routing-rounds=2", "--epochs=3", "--batch-size=50"]
+    flags += ["--schedule=linear", "--shift=1", "--learning-rate=0.005"]
     assert capsnet.main(["train", f"--data={DIGITS}", f"--checkpoint={folder}", *flags]) == 0
     return folder

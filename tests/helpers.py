@@ -4,11 +4,7 @@ import hashlib
 import json
 import os
 import resource
-import signal
 import struct
-import subprocess
-import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -16,12 +12,15 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
+import capsnet
 from capsnet import tf
 from capsnet_support.data.formats import IDX_FILES
+from capsnet_support.model import deep_stem
 from capsnet_support.pictures.decode import read_pages
 
 ROOT = Path(__file__).parent.parent
 SCRIPT = ROOT / "capsnet.py"
+NARROW = ROOT / "tests" / "narrow.py"
 OWN_PARTS = ROOT / "tests" / "own_parts.py"
 DIGITS = ROOT / "data" / "mnist_5k.npz"
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
@@ -126,26 +125,6 @@ def write_idx_folder(folder, arrays, name=lambda stem: f"{stem}.gz", pack=gzip.c
     return folder
 
 
-@contextlib.contextmanager
-def training_process(folder, *flags):
-    command = [sys.executable, SCRIPT, "train", f"--checkpoint={folder}", *flags]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
-    process = subprocess.Popen(command, text=True, **pipes)
-    signal.signal(signal.SIGHUP, previous)
-    with process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def wait_for(process, folder, pattern):
-    while not list(folder.glob(pattern)):
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.002)
-
-
 def cut(path):
     os.truncate(path, path.stat().st_size // 2)
 
@@ -157,8 +136,17 @@ def without_kinks():
     def smooth(x, name=None):
         return tf.multiply(x, tf.sigmoid(x), name)
 
-    with mock.patch.multiple(tf.nn, relu=smooth, max_pool2d=tf.nn.avg_pool2d):
+    with (
+        mock.patch.multiple(tf.nn, relu=smooth, max_pool2d=tf.nn.avg_pool2d),
+        mock.patch.dict(capsnet.conv1_params, activation=smooth),
+        mock.patch.dict(capsnet.conv2_params, activation=smooth),
+    ):
         yield
+
+
+def shallow_stem():
+    """The deep stem's first three layers, which have every kind of step and build sooner."""
+    return mock.patch.object(deep_stem, "CORE", deep_stem.CORE[:3])
 
 
 def assert_same_up_to_rounding(folder, expected_folder):

@@ -88,7 +88,8 @@ def test_every_form_of_arrays_is_the_same_data(tiny, tiny_arrays):
         ({"data": {"x_train": 0}}, "lacks y_train"),
         ({"routing": lambda caps1_output, W, rounds: caps1_output}, r"return \[B, 3, 16\]"),
         ({"validation": lambda *_: 0.5}, "dict of scores"),
-        ({"batches": lambda *_: {"image": 0}}, "feeds 'image'"),
+        ({"batches": lambda *_: {"image": 0}}, "as X"),
+        ({"batches": lambda *_: {"X": 0, "image": 0}}, "feeds 'image'"),
     ],
 )
 def test_bad_arguments_are_named(arguments, words, tiny, tmp_path):
@@ -121,7 +122,7 @@ def test_own_parts_resume_bit_for_bit_and_their_batches_are_used(own_run, tiny, 
     for max_steps in (4, None):
         parts = PARTS | {"batches": first_seven}
         capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=max_steps, **parts)
-    assert steps == list(range(6))
+    assert steps[-2:] == [4, 5] and set(steps) == set(range(6))  # the check draws 0 and 2 as well
     assert outcome(tmp_path) == outcome(own_run)
 
 
@@ -153,8 +154,8 @@ def test_a_checkpoint_without_its_parts_is_refused_by_name(own_run, tiny, cli, t
     for command in (["report"], ["export", "--format=weights"]):
         flags = ["--checkpoint", own_run, "--output", tmp_path / "out"]
         tool(*command, *flags).refused("pixel_capsules")
-    for routing in (None, capsnet.route_without_predictions):
-        with pytest.raises(CapsNetError, match="biased_mean"):
+    for routing, words in ((None, "biased_mean"), (capsnet.route_without_predictions, "changed")):
+        with pytest.raises(CapsNetError, match=words):
             capsnet.restore(own_run, primary_capsules=pixel_capsules, routing=routing)
     with pytest.raises(CapsNetError, match="doubled_margin"):
         capsnet.fit(tiny, checkpoint=own_run, **PARTS | {"loss": None})
@@ -298,9 +299,9 @@ def test_a_part_is_known_by_what_it_computes_and_not_by_its_name(own_run, tiny):
         ("routing", same_name(detached, biased_mean)),
         ("loss", same_name(with_a_little_reconstruction, doubled_margin)),
     ]:
-        with pytest.raises(CapsNetError, match=f"the {role} of the run .* was another function"):
+        with pytest.raises(CapsNetError, match="the network has changed"):
             capsnet.fit(tiny, checkpoint=own_run, **PARTS | {role: changed})
-    with pytest.raises(CapsNetError, match="does not compute what 'biased_mean' did"):
+    with pytest.raises(CapsNetError, match="the network has changed"):
         capsnet.restore(own_run, **FORWARD | {"routing": sharper})
     with capsnet.restore(own_run, **FORWARD | {"routing": lambda *given: biased_mean(*given)}):
         pass

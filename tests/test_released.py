@@ -16,6 +16,7 @@ from capsnet_support.model.parts import Parts
 from capsnet_support.settings import PRESETS
 from capsnet_tools.bench.baseline import baseline_parts
 
+pytestmark = pytest.mark.usefixtures("full_size")
 FOLDER = ROOT / "tests" / "released"
 SURFACE = json.loads((FOLDER / "surface.json").read_text())
 EVERY_AUGMENTATION = {"shift": 3, "warp": 2.0, "elastic": 1.5, "flip": True, "erase": 0.5}

@@ -14,7 +14,7 @@ from capsnet import tf
 from capsnet_support.checkpoint.read import find_checkpoint
 
 
-def test_shapes(cli, tiny):
+def test_shapes(cli, tiny, full_size):
     lines = [" ".join(line.split()) for line in cli("shapes").ok().out.splitlines()]
     assert "caps2_predicted (image B, primary capsule 1152, class 10, 16, 1)" in lines
     assert lines[-1] == "8,215,568 parameters"

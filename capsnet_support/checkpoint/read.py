@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,8 +68,6 @@ def read_variables(prefix: Path, optimiser: bool = True) -> Weights:
         reader = tf.train.NewCheckpointReader(name)
         names = sorted(reader.get_variable_to_shape_map())
         wanted = [each for each in names if optimiser or not OPTIMISER_VARIABLE.fullmatch(each)]
-        if "W" not in wanted:
-            raise ValueError("it has no variable W")
         return {each: reader.get_tensor(each) for each in wanted}
 
 
@@ -81,14 +79,31 @@ def is_whole(prefix: Path) -> bool:
     return True
 
 
-def assign(session: tf.Session, variables: list[tf.Variable], weights: Weights) -> None:
+def require_variables(variables: list[tf.Variable], shapes: Mapping[str, Sequence[int]]) -> None:
     for each in variables:
         name, shape = each.op.name, tuple(each.shape.as_list())
-        if name not in weights or weights[name].shape != shape:
+        if name not in shapes or tuple(shapes[name]) != shape:
             raise CapsNetError(
-                f"the checkpoint has no variable {name} of shape {shape}; "
-                "it was saved by another network than this one"
+                f"the checkpoint has no variable {name} of shape {shape}, so the network has "
+                "changed since it was trained; undo the edit, or choose another --checkpoint"
             )
+
+
+@contextlib.contextmanager
+def restoring(prefix: Path, variables: list[tf.Variable]) -> Iterator[str]:
+    """Yield a name for `saver.restore`."""
+    try:
+        with reading(prefix) as name:
+            require_variables(
+                variables, tf.train.NewCheckpointReader(name).get_variable_to_shape_map()
+            )
+            yield name
+    except DamagedError as damage:
+        raise with_recovery_hint(damage, prefix.parent) from damage
+
+
+def assign(session: tf.Session, variables: list[tf.Variable], weights: Weights) -> None:
+    require_variables(variables, {name: value.shape for name, value in weights.items()})
     feed = {each.initializer.inputs[1]: weights[each.op.name] for each in variables}
     session.run([each.initializer for each in variables], feed)
 
@@ -128,7 +143,7 @@ def holds_run(folder: Path) -> bool:
 def run_from_shapes(prefix: Path) -> Run:
     """A checkpoint with no record, such as the article's listing writes, tells only its shapes."""
     with reading(prefix) as name:
-        shapes = dict(tf.train.list_variables(name))
+        shapes = tf.train.NewCheckpointReader(name).get_variable_to_shape_map()
         if "down1/kernel" in shapes or "backbone/layernorm.bias" in shapes:
             raise CapsNetError(f"{prefix} does not tell its image size; put its run.json beside it")
         if any(each.startswith("routing/") for each in shapes):

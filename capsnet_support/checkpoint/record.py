@@ -17,6 +17,8 @@ FORMAT_VERSION = 5
 RUN_FILE = "run.json"
 SPARE_RUN_FILE = ".run.json.spare"
 History = list[dict[str, float]]
+Check = dict[str, list[float]]  # what the network computes on fixed inputs (model/network_check.py)
+PAIRS, READER = "overlapping pairs", "digit or no digit"
 
 
 @dataclass
@@ -33,12 +35,15 @@ class Run:
     step: int = 0
     seconds: float = 0.0
     epoch_loss_sum: float = 0.0  # over the images of the epoch under way, or its epoch_steps
+    epoch_accuracy_sum: float | None = 0.0  # likewise, or None if it is not known
     best_loss: float | None = None
     best: str | None = None  # the prefixes of the two checkpoints
     latest: str | None = None
     history: History = field(default_factory=list)
     format_version: int = FORMAT_VERSION
     parts: dict[str, str] = field(default_factory=dict)  # the names of the user's own, by role
+    task: str = "one class"  # what it finds in an image: that, PAIRS or READER
+    edits: dict[str, Any] = field(default_factory=dict)  # to the script's constants, by setting
     suited: list[str] = field(default_factory=list)  # the settings that the data chose
     ground: str = ""  # the training images' background: "dark", "light" or "mixed"
     first_label: int | None = None  # the number by which the data calls the first class
@@ -49,17 +54,26 @@ class Run:
     converted: bool = False  # whether the data was brought to an earlier network's form
     sure_lead: float = 0.7  # an answer whose capsule leads by less is doubtful
     at_chance: str = ""  # the cause, if the best checkpoint validates at chance
-    # What the user's own parts compute (model/probe.py), and the hashes of the images by split.
-    probes: dict[str, list[list[float]]] = field(default_factory=dict, repr=False)
-    seen: dict[str, str] = field(default_factory=dict, repr=False)
+    check: Check = field(default_factory=dict, repr=False)
+    seen: dict[str, str] = field(default_factory=dict, repr=False)  # the images' hashes, by split
+
+    @property
+    def sizes(self) -> tuple[ImageShape, int]:
+        return self.image_shape, len(self.class_names)
 
 
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     """Bring a record of any format up to date. A field that it still lacks gets its default."""
-    if saved["format_version"] < 5 and not saved.get("keeps_copies_together"):
-        # It began in format 1 or 2. The first knew an .npz's optional arrays by one spelling only.
-        validation, names = ["x_val", "y_val"], ["class_names"]
-        saved["unread_arrays"] = [validation, names, validation + names]
+    if saved["format_version"] < 5:
+        if not saved.get("keeps_copies_together"):
+            # It began in format 1 or 2. The first knew the optional arrays by one spelling only.
+            validation, names = ["x_val", "y_val"], ["class_names"]
+            saved["unread_arrays"] = [validation, names, validation + names]
+        if saved.get("epoch_loss_sum"):
+            saved["epoch_accuracy_sum"] = None
+        tasks = {"pair_batch": PAIRS, "reader_batch": READER}
+        saved["task"] = tasks.get(dict(saved.get("parts", {})).get("batches", ""), Run.task)
+        saved.pop("probes", None)  # of single parts; the run gains a check when it is resumed
     return saved | {"format_version": FORMAT_VERSION}
 
 

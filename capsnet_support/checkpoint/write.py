@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,28 +59,21 @@ def free_prefix(folder: Path, kind: str, step: int) -> str:
     return next(name for name in names if not checkpoint_files(folder / name))
 
 
-def write_checkpoint(
-    session: tf.Session, saver: tf.train.Saver, folder: Path, run: Run, kinds: list[str]
-) -> None:
-    """Save the variables as the run's "best" or "latest" checkpoint, or both.
-
-    Each new checkpoint gets a fresh prefix, and then run.json switches to it in one step.
-    """
+@contextlib.contextmanager
+def saving(folder: Path, run: Run, latest: bool, best: bool) -> Iterator[dict[str, str]]:
+    """Yield a fresh prefix for each kind to be saved. Then run.json switches to all in one step."""
     try:
         remove_unused_files(folder)
         earlier = recorded_run(folder) or replace(run, best=None, latest=None)
-        prefixes = {"best": run.best, "latest": run.latest}
-        outdated = [kind for kind in kinds if checkpoint_step(prefixes[kind]) != run.step]
-        prefixes |= {kind: free_prefix(folder, kind, run.step) for kind in outdated}
-        journal = [earlier.best, earlier.latest, *prefixes.values()]
+        wanted = {"latest": latest and checkpoint_step(run.latest) != run.step, "best": best}
+        fresh = {kind: free_prefix(folder, kind, run.step) for kind in wanted if wanted[kind]}
+        journal = [earlier.best, earlier.latest, *fresh.values()]
         write_atomically(folder / JOURNAL, json.dumps(journal).encode())
-        for kind in outdated:
-            prefix = (folder / str(prefixes[kind])).absolute()
-            with session.graph.as_default():
-                saver.save(session, str(prefix), write_meta_graph=False, write_state=False)
-            for path in checkpoint_files(prefix):
+        yield {kind: str((folder / name).absolute()) for kind, name in fresh.items()}
+        for name in fresh.values():
+            for path in checkpoint_files(folder / name):
                 flush_to_disk(path)
-        run.best, run.latest = prefixes["best"], prefixes["latest"]
+        run.best, run.latest = fresh.get("best", run.best), fresh.get("latest", run.latest)
         write_record(folder, run, earlier.history)
     except (OSError, tf.errors.OpError) as error:
         raise CapsNetError(
@@ -94,6 +88,7 @@ def save_weights(session: tf.Session, folder: Path, run: Run) -> None:
     variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
     weights = [each for each in variables if not OPTIMISER_VARIABLE.fullmatch(each.op.name)]
     folder.mkdir(exist_ok=True)
-    with session.graph.as_default():
+    shared = replace(run, best=None, latest=None)
+    with session.graph.as_default(), saving(folder, shared, latest=False, best=True) as prefixes:
         saver = tf.train.Saver(weights)
-    write_checkpoint(session, saver, folder, replace(run, best=None, latest=None), ["best"])
+        saver.save(session, prefixes["best"], write_meta_graph=False, write_state=False)

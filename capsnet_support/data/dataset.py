@@ -46,6 +46,10 @@ class Dataset:
         _, height, width, channels = self.train.pixels.shape
         return height, width, channels
 
+    @property
+    def sizes(self) -> tuple[ImageShape, int]:
+        return self.image_shape, len(self.class_names)
+
     @functools.cached_property
     def kind(self) -> ImageKind:
         return ImageKind.of(self.train.pixels, self.validation.pixels, self.is_cropped)

@@ -12,7 +12,6 @@ import numpy as np
 from capsnet_support.arrays import Array
 from capsnet_support.data.formats import (
     IDX_FILES,
-    Admit,
     check_data_size,
     idx_path,
     read_idx,
@@ -39,7 +38,7 @@ EMNIST_CLASSES = {  # the other sets are of digits
 
 class PublishedSet(NamedTuple):
     archives: list[Path]  # those of its files that may be an .npz, which prepare must not replace
-    read: Callable[[Admit], Arrays]
+    read: Callable[[], Arrays]
 
 
 def visible(folder: Path) -> list[Path]:
@@ -130,19 +129,19 @@ def read_svhn(paths: list[Path]) -> Arrays:
 def set_in_folder(folder: Path) -> PublishedSet | None:
     """The one set in a folder, or None if it holds none."""
     if any(idx_path(folder, stem) for stem in IDX_FILES.values()):
-        return PublishedSet([], lambda _: {k: read_idx(folder, v) for k, v in IDX_FILES.items()})
+        return PublishedSet([], lambda: {k: read_idx(folder, v) for k, v in IDX_FILES.items()})
     entries, sets = visible(folder), file_sets(folder)
     if len(sets) > 1:
         examples = ", ".join(min(files.values()).name for files in sets.values())
         raise CapsNetError(f"{folder} holds several sets; name a file of one: {examples}")
     if sets:
         name, files = sets.popitem()
-        return PublishedSet([*files.values()], lambda _: read_file_set(name, files))
+        return PublishedSet([*files.values()], lambda: read_file_set(name, files))
     if any(folder.glob("*_batch*.bin")):
-        return PublishedSet([], lambda _: read_cifar(folder))
+        return PublishedSet([], lambda: read_cifar(folder))
     if mats := [path for path in entries if path.suffix == ".mat" and split_of(path.name)]:
         others = [path for path in entries if path.suffix == ".mat" and path not in mats]
-        return PublishedSet([], lambda _: read_svhn(mats + others))
+        return PublishedSet([], lambda: read_svhn(mats + others))
     if len(archives := [path for path in entries if path.suffix.lower() == ".npz"]) == 1:
         return PublishedSet(archives, functools.partial(read_npz, archives[0]))
     folders = [path for path in entries if path.is_dir() and not path.is_symlink()]
@@ -154,12 +153,12 @@ def set_of_file(path: Path) -> PublishedSet | None:
     if (name := set_name(path)) is not None:
         files = file_sets(path.parent)[name]
         if {f"x_{split_of(path.name)}", f"y_{split_of(path.name)}"} <= files.keys():
-            return PublishedSet([*files.values()], lambda _: read_file_set(name, files))
+            return PublishedSet([*files.values()], lambda: read_file_set(name, files))
     if path.match("*_batch*.bin"):
-        return PublishedSet([], lambda _: read_cifar(path.parent))
+        return PublishedSet([], lambda: read_cifar(path.parent))
     if path.suffix == ".mat" and split_of(path.name):
         mats = [each for each in visible(path.parent) if each.suffix == ".mat"]
-        return PublishedSet([], lambda _: read_svhn(mats))
+        return PublishedSet([], lambda: read_svhn(mats))
     return None
 
 

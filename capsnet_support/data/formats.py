@@ -5,7 +5,7 @@ import gzip
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -28,7 +28,6 @@ IDX_FILES = {
 IDX_OTHER_TYPES = [bytes([code]) for code in (0x09, 0x0B, 0x0C, 0x0D, 0x0E)]
 READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
 NPZ_ERRORS = (*READ_ERRORS, zipfile.BadZipFile, RuntimeError, KeyError, SyntaxError, TokenError)
-Admit = Callable[[ImageShape, int], None]  # may refuse an image shape and a number of classes
 
 
 def idx_path(folder: Path, stem: str) -> Path | None:
@@ -134,17 +133,25 @@ def read_lone_array(path: Path) -> Array:
             return np.asarray(archive[archive.files[0]])
 
 
-def read_npz(path: Path, admit: Admit) -> dict[str, Array]:
-    """Read the arrays, once their headers have shown that they are worth unpacking."""
+def npz_sizes(path: Path) -> tuple[ImageShape, int] | None:
+    """The training images' shape and about their number of classes, without unpacking a pixel."""
+    with reading_arrays(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        keys, _ = match_keys(archive.files, path)
+        shapes = checked_shapes(path, keys.values())
+        if "x_train" not in keys or not shapes[keys["y_train"]]:
+            return None
+        shape, classes = shapes[keys["x_train"]], len(np.unique(archive[keys["y_train"]], axis=0))
+    image_shape = (
+        flat_image_shape(shape[1]) if len(shape) == 2 else as_image_shape(shape, "x_train")
+    )
+    return (image_shape, classes) if image_shape else None
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    """Read the arrays, once their headers have shown that they can be unpacked."""
     with reading_arrays(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         keys, others = match_keys(archive.files, path)
-        shapes = checked_shapes(path, keys.values())
-        if "x_train" in keys:
-            shape, labels = shapes[keys["x_train"]], archive[keys["y_train"]]
-            if len(shape) == 2 and (flat := flat_image_shape(shape[1])):
-                shape = (shape[0], *flat)
-            if len(shape) != 2 and labels.ndim:
-                admit(as_image_shape(shape, "x_train"), len(np.unique(labels, axis=0)))
+        checked_shapes(path, keys.values())
         arrays = {key: archive[saved] for key, saved in keys.items()}
     if others:
         note(printable(f"Note: these arrays of {path} are not used: {', '.join(others)}"))

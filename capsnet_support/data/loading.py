@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsnet_support.arrays import Array
+from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data import bundled
 from capsnet_support.data.bundled import bundled_digits
@@ -19,7 +19,7 @@ from capsnet_support.data.class_names import as_names
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
 from capsnet_support.data.download import DOWNLOADS, download
-from capsnet_support.data.formats import IDX_FILES, Admit, match_keys, read_npz
+from capsnet_support.data.formats import IDX_FILES, match_keys, npz_sizes, read_npz
 from capsnet_support.data.hold_out import hold_out_validation
 from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
 from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
@@ -62,14 +62,14 @@ def given_arrays(source: Any) -> dict[str, Array]:
     return {key: plain_array(source[saved]) for key, saved in keys.items()}
 
 
-def read_source(source: Source, admit: Admit) -> tuple[str, dict[str, Array]]:
+def read_source(source: Source) -> tuple[str, dict[str, Array]]:
     """Return where the data can be found again, and its arrays."""
     if not isinstance(source, str | os.PathLike):
         return IN_MEMORY, given_arrays(source)
     if source == IN_MEMORY:
         raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
     if source == bundled.NAME:
-        return bundled.NAME, read_npz(bundled_digits(), admit)
+        return bundled.NAME, read_npz(bundled_digits())
     path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
     origin = str(source if source in DOWNLOADS else path)
     if not path.exists():
@@ -77,12 +77,20 @@ def read_source(source: Source, admit: Admit) -> tuple[str, dict[str, Array]]:
             f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, mnist-5k, or a path"
         )
     if found := set_in_folder(path) if path.is_dir() else set_of_file(path):
-        return origin, found.read(admit)
+        return origin, found.read()
     if path.is_dir():
         raise no_set_here(path)
     if kind := other_than_npz(path):
         raise CapsNetError(f"{path} is {kind}")
-    return origin, read_npz(path, admit)
+    return origin, read_npz(path)
+
+
+def sizes_in_header(source: Source) -> tuple[ImageShape, int] | None:
+    """The image shape and the number of classes, if the source is one .npz that tells them."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if not (path and path.is_file()) or set_of_file(path) or other_than_npz(path):
+        return None
+    return npz_sizes(path.resolve())
 
 
 def checked_pixels(arrays: Arrays, run: Run | None) -> dict[str, Array]:
@@ -163,18 +171,12 @@ def as_stored_run_read_it(
     return None
 
 
-def load_data(
-    source: Source,
-    run: Run | None = None,
-    admit: Admit = lambda image_shape, classes: None,
-    any_classes: bool = False,
-) -> Dataset:
+def load_data(source: Source, run: Run | None = None, any_classes: bool = False) -> Dataset:
     """Read a named data set, a file, a folder or arrays, and check that it fits `run`.
 
-    `admit` may refuse an image shape and a number of classes before the pixels are unpacked.
     With `any_classes`, only the images need to fit. A split that the data lacks is empty.
     """
-    origin, arrays = read_source(source, admit)
+    origin, arrays = read_source(source)
     pixels, pixel_range = checked_pixels(arrays, run), stated_pixel_range(arrays)
     if run and not any_classes:
         if "train" in pixels and (stored := as_stored_run_read_it(origin, arrays, pixels, run)):

@@ -7,7 +7,7 @@ The variables have the names of the published weights, after "backbone/".
 import math
 
 from capsnet_support.errors import CapsNetError
-from capsnet_support.tf1 import tf
+from capsnet_support.tf1 import tf, tf2
 
 WIDTH, LAYERS, HEADS, PATCH = 384, 12, 6, 14
 FEWEST_PATCHES, MOST_PATCHES = 8, 14  # along the longer side
@@ -72,7 +72,7 @@ def patches_of(X: tf.Tensor) -> tf.Tensor:
     if (step := max(height, width) // SIDE) > 1:
         X = tf.nn.avg_pool2d(X, step, step, "SAME")
     if X.shape[1:3] != (rows * PATCH, columns * PATCH):
-        X = tf.image.resize_bilinear(X, (rows * PATCH, columns * PATCH), half_pixel_centers=True)
+        X = tf2.image.resize(X, (rows * PATCH, columns * PATCH))
     X = (X - tf.constant(PIXEL_MEAN)) / tf.constant(PIXEL_STDDEV)  # a grey channel becomes three
     patches = tf.transpose(tf.reshape(X, [-1, PATCH, columns, PATCH * 3]), [0, 2, 1, 3])
     return tf.reshape(patches, [-1, rows * columns, PATCH * PATCH * 3])

@@ -3,9 +3,16 @@
 Axes: B images, H rows, W columns, M maps.
 """
 
+from collections.abc import Sequence
+
 from capsnet_support.model.batch_statistics import batch_norm, count_images
-from capsnet_support.model.layers import convolve_directly, glorot_kernel, variable
-from capsnet_support.model.stem_plan import Layer, plan_stem
+from capsnet_support.model.layers import (
+    Layer,
+    convolve_directly,
+    glorot_kernel,
+    padding_of,
+    variable,
+)
 from capsnet_support.model.tensor_names import depends_on
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
@@ -15,34 +22,52 @@ NOT_TRAINING = "feed is_training: True with training_op, or the deep stem keeps 
 LAST_SCALE = 0.5  # keeps the primary capsules short enough that no class capsule starts saturated
 EPSILON = 1e-3
 REMEMBERED_IMAGES = 2000  # by the running statistics
+SMALLEST_GRID = 4  # a layer is padded where it would leave less
+CORE = (  # the window's side, the maps, whether it is always padded, and whether it pools
+    (5, 32, False, False),
+    (3, 48, False, True),
+    (3, 96, True, False),
+    (3, 96, False, False),
+    (3, 128, False, False),
+    (3, 128, False, False),
+)
 
 
 def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) -> tf.Tensor:
-    """Images to maps: [B, 5, 5, 128] on MNIST."""
-    layers = plan_stem(tuple(X.shape[1:]), settings.stem_side)
+    """Images to maps: [B, 5, 5, 128] on MNIST. A side over `stem_side` is halved until it fits."""
     if (known := tf.get_static_value(is_training)) is not None:
         is_training = bool(known)
     X = tf.identity(X)  # this pass's own, by which its updates are told from another pass's
     tf.add_to_collection(STEM_INPUTS, X)
     update_rate = statistics_update_rate(X, is_training)
-    maps = tf.cast(X, tf.bfloat16) if settings.bfloat16 else X
-    for layer in layers:
-        maps = convolve_and_pool(maps, layer, settings, by_muon=layer is not layers[0])
-        scale = LAST_SCALE if layer is layers[-1] else 1.0
-        maps = normalise(maps, layer.name, scale, is_training, update_rate)
-        maps = tf.nn.relu(maps, name=layer.name)
+    maps = first_inputs = tf.cast(X, tf.bfloat16) if settings.bfloat16 else X
+
+    def layer(
+        inputs: tf.Tensor, name: str, side: int, filters: int, padding: str,
+        strides: Sequence[int] = (1, 1), pooled: bool = False, scale: float = 1.0,
+    ) -> tf.Tensor:  # fmt: skip
+        kernel = glorot_kernel(name, [side, side, inputs.shape[3], filters], settings)
+        if inputs is not first_inputs:
+            tf.add_to_collection(MUON_KERNELS, kernel)
+        maps = convolve_directly(inputs, tf.cast(kernel, inputs.dtype), strides, padding)
+        maps = tf.nn.max_pool2d(maps, 2, 2, "VALID") if pooled else maps
+        maps = tf.nn.relu(normalise(maps, name, scale, is_training, update_rate), name=name)
+        zeros = padding_of(inputs, [side, side], strides, padding)
+        return Layer(inputs, maps, kernel, "relu", strides, zeros, pooled, True).record()
+
+    halvings = 0
+    while max(maps.shape[1:3]) > settings.stem_side:
+        halvings += 1
+        strides = [2 if size > settings.stem_side else 1 for size in maps.shape[1:3]]
+        maps = layer(maps, f"down{halvings}", 3, 16 if halvings == 1 else 32, "SAME", strides)
+    for number, (side, filters, always_padded, pooled) in enumerate(CORE, 1):
+        is_padded = always_padded or min(maps.shape[1:3]) - (side - 1) < SMALLEST_GRID
+        padding, scale = (
+            "SAME" if is_padded else "VALID",
+            LAST_SCALE if number == len(CORE) else 1.0,
+        )
+        maps = layer(maps, f"stem{number}", side, filters, padding, pooled=pooled, scale=scale)
     return tf.cast(maps, tf.float32)
-
-
-def convolve_and_pool(
-    maps: tf.Tensor, layer: Layer, settings: Settings, by_muon: bool
-) -> tf.Tensor:
-    kernel = glorot_kernel(layer.name, layer.kernel_shape, settings)
-    if by_muon:
-        tf.add_to_collection(MUON_KERNELS, kernel)
-    padding = "SAME" if layer.padded else "VALID"
-    maps = convolve_directly(maps, tf.cast(kernel, maps.dtype), [1, *layer.strides, 1], padding)
-    return tf.nn.max_pool2d(maps, 2, 2, "VALID") if layer.pooled else maps
 
 
 def statistics_update_rate(X: tf.Tensor, is_training: tf.Tensor | bool) -> tf.Tensor:

@@ -1,8 +1,10 @@
 """Variables and layers: what the article takes from `tf.layers`, which is gone."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,37 @@ import numpy as np
 from capsnet_support.arrays import random_state
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model import winograd
-from capsnet_support.model.sizes import decoder_reduction
+from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
 PLAIN_OPS = ContextVar("plain_ops", default=False)
+CONV_DEFAULTS = {"strides": 1, "padding": "valid", "activation": None}
+CONV_KEYS = ("filters", "kernel_size", *CONV_DEFAULTS)
+Activation = Callable[[tf.Tensor], tf.Tensor] | str | None  # a string names one in tf.nn
+
+
+@dataclass(frozen=True)
+class Layer:
+    """What a convolution or a dense layer was built from, for the tools that explain it."""
+
+    inputs: tf.Tensor
+    output: tf.Tensor
+    kernel: tf.Variable
+    activation: str
+    strides: Sequence[int] = ()
+    padding: Sequence[Sequence[int]] = ()  # before and after the rows, and the columns
+    is_pooled: bool = False
+    is_normalised: bool = False
+
+    def record(self) -> tf.Tensor:
+        tf.add_to_collection(Layer, self)
+        return keep(self.output)
+
+
+def layer_of(tensor: tf.Tensor) -> Layer | None:
+    layers = tensor.graph.get_collection(Layer)
+    return next((layer for layer in layers if layer.output is tensor), None)
 
 
 @contextlib.contextmanager
@@ -25,15 +53,6 @@ def plain_ops() -> Iterator[None]:
         yield
     finally:
         PLAIN_OPS.reset(token)
-
-
-@contextlib.contextmanager
-def seeded_default_graph(settings: Settings) -> Iterator[None]:
-    """Leave eager mode, and seed the random ops that have no seed of their own."""
-    with tf.get_default_graph().as_default() as graph:
-        if graph.seed is None:
-            graph.seed = settings.seed % 2**31
-        yield
 
 
 def seed_of(name: str) -> int:
@@ -52,13 +71,16 @@ def own_seed(name: str, settings: Settings) -> Iterator[int]:
         graph.seed = graph_seed
 
 
-def training_flag() -> tf.Tensor:
-    """The graph's one `is_training`, which is false unless it is fed."""
+def training_flag(fixed: bool | None = None) -> tf.Tensor:
+    """The graph's one `is_training`. It is false unless it is fed, or its first call fixes it."""
     if not tf.get_collection("is_training"):
         with tf.get_default_graph().name_scope(None):
-            is_training = tf.placeholder_with_default(False, (), name="is_training")
+            if fixed is None:
+                is_training = tf.placeholder_with_default(False, (), name="is_training")
+            else:
+                is_training = tf.constant(fixed, name="is_training")
         tf.add_to_collection("is_training", is_training)
-    return tf.get_collection("is_training")[0]
+    return keep(tf.get_collection("is_training")[0])
 
 
 def variable(
@@ -73,8 +95,8 @@ def variable(
         if "already exists" not in str(error):
             raise
         raise CapsNetError(
-            f"this graph has a variable {name} already; call tf.reset_default_graph() before "
-            "building the network again, or build it under `with tf.Graph().as_default():`"
+            f"this graph has a variable {name} already; give yours another name or, to build "
+            "the network again, call tf.reset_default_graph() first"
         ) from None
 
 
@@ -88,64 +110,117 @@ def glorot_kernel(layer: str, shape: Sequence[int], settings: Settings) -> tf.Va
         return variable(f"{layer}/kernel", shape, tf.glorot_uniform_initializer(seed))
 
 
-def activate(values: tf.Tensor, activation: str, name: str | None = None) -> tf.Tensor:
-    function = tf.identity if activation == "linear" else getattr(tf.nn, activation)
-    return function(values, name=name)
+def activate(values: tf.Tensor, activation: Activation) -> tf.Tensor:
+    if activation in (None, "linear"):
+        return values
+    function = getattr(tf.nn, activation, None) if isinstance(activation, str) else activation
+    if not callable(function):
+        raise CapsNetError(f"{activation!r} is no activation; give one such as tf.nn.relu, or None")
+    return function(values)
+
+
+def name_of_activation(activation: Activation) -> str:
+    return str(getattr(activation, "__name__", activation or "linear"))
 
 
 def dense(
-    inputs: tf.Tensor, units: int, activation: str, name: str, settings: Settings
+    inputs: tf.Tensor, settings: Settings, units: int, activation: Activation, name: str
 ) -> tf.Tensor:
     kernel = glorot_kernel(name, [inputs.shape[1], units], settings)
     bias = variable(f"{name}/bias", [units], tf.zeros_initializer())
-    return activate(tf.nn.bias_add(tf.matmul(inputs, kernel), bias), activation, name)
+    output = tf.identity(
+        activate(tf.nn.bias_add(tf.matmul(inputs, kernel), bias), activation), name
+    )
+    return Layer(inputs, output, kernel, name_of_activation(activation)).record()
+
+
+def checked_params(name: str, params: dict[str, Any]) -> dict[str, Any]:
+    """As `tf.layers.conv2d` took them. The kernel's size and the strides become pairs."""
+    if faulty := params.keys() - CONV_KEYS or {"filters", "kernel_size"} - params.keys():
+        fault = "has no key" if faulty <= params.keys() else "needs the key"
+        raise CapsNetError(f"{name} {fault} {min(faulty)!r}; its keys are {', '.join(CONV_KEYS)}")
+    params = CONV_DEFAULTS | params
+    for key, shapes in (("filters", [()]), ("kernel_size", [(), (2,)]), ("strides", [(), (2,)])):
+        value = np.asarray(params[key])
+        if value.shape not in shapes or value.dtype.kind != "i" or value.min() < 1:
+            raise CapsNetError(f"{name}'s {key} must be a whole number from 1, not {params[key]!r}")
+        params[key] = np.broadcast_to(value, shapes[-1]).tolist()
+    if str(params["padding"]).upper() not in ("VALID", "SAME"):
+        raise CapsNetError(f"{name}'s padding must be 'valid' or 'same', not {params['padding']!r}")
+    return params
+
+
+def padding_of(
+    inputs: tf.Tensor, window: Sequence[int], strides: Sequence[int], padding: str
+) -> list[list[int]]:
+    """The zeros before and after the rows, and the columns, as TensorFlow puts them."""
+    totals = [
+        max(0, (math.ceil(size / stride) - 1) * stride + side - size) * (padding.upper() == "SAME")
+        for size, side, stride in zip(inputs.shape[1:3], window, strides, strict=True)
+    ]
+    return [[total // 2, total - total // 2] for total in totals]
 
 
 def conv2d(inputs: tf.Tensor, settings: Settings, name: str, **params: Any) -> tf.Tensor:
-    """A convolution without padding, its bias and its activation, computed the quickest way.
+    """A convolution, its bias and its activation, computed the quickest way.
 
-    The `params` are filters, kernel_size, strides and activation. The methods agree up to rounding.
+    The `params` are those of CONV_KEYS. The methods agree up to rounding.
     """
-    side, strides, activation = params["kernel_size"], params["strides"], params["activation"]
-    kernel = glorot_kernel(name, [side, side, inputs.shape[3], params["filters"]], settings)
+    params = checked_params(name, params)
+    window, strides, activation = params["kernel_size"], params["strides"], params["activation"]
+    padding = padding_of(inputs, window, strides, params["padding"])
+    padded = tf.pad(inputs, [[0, 0], *padding, [0, 0]]) if np.any(padding) else inputs
+    if window[0] > padded.shape[1] or window[1] > padded.shape[2]:
+        raise CapsNetError(
+            f"{name}'s {window[0]}×{window[1]} kernel is larger than its {padded.shape[1]}×"
+            f"{padded.shape[2]} input; use a smaller kernel, 'same' padding or larger images"
+        )
+    kernel = glorot_kernel(name, [*window, inputs.shape[3], params["filters"]], settings)
     bias = variable(f"{name}/bias", [params["filters"]], tf.zeros_initializer())
-    method = convolution_method(inputs, side, strides, settings.batch_size)
+    method = convolution_method(padded, window, strides, settings.batch_size)
     if method == "patches":
         # Winograd wants the images on the third axis. When it comes next, TensorFlow cancels this
-        # transpose against its own. The identity stops that when the result is fed.
-        maps = activate(winograd.convolve_patches(inputs, kernel, bias), activation)
-        return tf.identity(tf.transpose(maps, [2, 0, 1, 3]), name=name)
-    if method == "winograd":
-        maps = winograd.convolve(inputs, kernel)
-    elif method == "unfolding":
-        maps = convolve_unfolded(inputs, kernel, strides)
+        # transpose against its own. The identity below stops that when the result is fed.
+        maps = activate(winograd.convolve_patches(padded, kernel, bias), activation)
+        maps = tf.transpose(maps, [2, 0, 1, 3])
     else:
-        maps = convolve_directly(inputs, kernel, strides, "VALID")
-    return activate(tf.nn.bias_add(maps, bias), activation, name)
+        if method == "winograd":
+            maps = winograd.convolve(padded, kernel)
+        elif method == "unfolding":
+            maps = convolve_unfolded(padded, kernel, strides[0])
+        else:
+            maps = convolve_directly(padded, kernel, strides, "VALID")
+        maps = activate(tf.nn.bias_add(maps, bias), activation)
+    output = tf.identity(maps, name)
+    return Layer(inputs, output, kernel, name_of_activation(activation), strides, padding).record()
 
 
-def convolution_method(inputs: tf.Tensor, side: int, strides: int, batch_size: int) -> str:
-    if PLAIN_OPS.get() or tf.config.get_visible_devices("GPU"):  # cuDNN chooses for itself
-        return "direct"
-    rows, columns = ((size - side) // strides + 1 for size in inputs.shape[1:3])
-    if (side, strides) == (winograd.TAPS, 2) and winograd.pays(rows, columns, batch_size):
+def convolution_method(
+    inputs: tf.Tensor, window: list[int], strides: list[int], batch_size: int
+) -> str:
+    is_square = window[0] == window[1] and strides[0] == strides[1]
+    if PLAIN_OPS.get() or not is_square or tf.config.get_visible_devices("GPU"):
+        return "direct"  # on a GPU, cuDNN chooses for itself
+    side, stride = window[0], strides[0]
+    rows, columns = ((size - side) // stride + 1 for size in inputs.shape[1:3])
+    if (side, stride) == (winograd.TAPS, 2) and winograd.pays(rows, columns, batch_size):
         return "winograd"
     next_rows, next_columns = ((size - winograd.TAPS) // 2 + 1 for size in (rows, columns))
-    if strides == 1 and inputs.shape[3] <= 4 and winograd.pays(next_rows, next_columns, batch_size):
+    if stride == 1 and inputs.shape[3] <= 4 and winograd.pays(next_rows, next_columns, batch_size):
         return "patches"
     # `tf.nn.conv2d` spends so small a batch's time on rearranging a large kernel.
-    return "unfolding" if strides == 2 and batch_size * rows * columns <= 100 else "direct"
+    return "unfolding" if stride == 2 and batch_size * rows * columns <= 100 else "direct"
 
 
 def convolve_directly(
-    inputs: tf.Tensor, kernel: tf.Tensor, strides: int | list[int], padding: str
+    inputs: tf.Tensor, kernel: tf.Tensor, strides: Sequence[int], padding: str
 ) -> tf.Tensor:
     # A lone image gets a black companion: oneDNN is a hundred times slower on a batch of one.
     # On a larger batch, neither the padding nor the slice copies anything.
     count = tf.shape(inputs)[0]
     padded = tf.pad(inputs, [[0, tf.maximum(0, 2 - count)], [0, 0], [0, 0], [0, 0]])
     padded = tf.reshape(padded, [-1, *inputs.shape[1:]])  # LiteRT needs to know the sizes
-    maps = tf.nn.conv2d(padded, kernel, strides, padding)
+    maps = tf.nn.conv2d(padded, kernel, [1, *strides, 1], padding)
     sizes = maps.shape[1:].as_list()
     return tf.reshape(tf.slice(maps, [0, 0, 0, 0], [count, *sizes]), [-1, *sizes])
 
@@ -160,9 +235,3 @@ def convolve_unfolded(inputs: tf.Tensor, kernel: tf.Variable, strides: int) -> t
     filters = tf.reshape(kernel, [-1, kernel.shape[3]])  # 81·256,256
     products = tf.matmul(tf.reshape(seen, [-1, filters.shape[0]]), filters)  # B·6·6,256
     return tf.reshape(products, [-1, *windows.shape[:2], kernel.shape[3]])
-
-
-def decoder_target(X: tf.Tensor, settings: Settings) -> tf.Tensor:
-    """What the decoder is to draw: the images, averaged down if the stem reduces them."""
-    window = decoder_reduction(settings, tuple(X.shape[1:]))
-    return X if window == (1, 1) else tf.nn.avg_pool2d(X, window, window, "SAME")

@@ -1,83 +1,98 @@
-"""Estimate the memory that a task needs, and refuse one that is too large."""
+"""Estimate the memory that a task needs from its graph, and refuse one that is too large."""
 
 import math
+import os
+from dataclasses import dataclass
+from typing import Self
 
-from capsnet_support.arrays import ImageShape
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model import backbone
-from capsnet_support.model.sizes import (
-    CAPS1_DIMS,
-    FEATURE_MAPS,
-    capsule_grid,
-    drawn_shape,
-)
-from capsnet_support.model.stem_plan import plan_stem
+from capsnet_support.model.layers import plain_ops
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.script import Script
+from capsnet_support.model.sizes import drawn_shape
+from capsnet_support.model.tensor_names import ops_leading_to
 from capsnet_support.settings import Settings
+from capsnet_support.tf1 import tf
 
-MEMORY_LIMIT_GB = 16.0
-
-
-def count_map_values(settings: Settings, shape: ImageShape) -> int:
-    """About how many numbers the convolutions give for one image."""
-    if settings.stem == "deep":
-        layers = plan_stem(shape, settings.stem_side)
-        return math.prod(shape) + sum(math.prod(layer.convolved) * layer.maps for layer in layers)
-    if settings.stem == "pretrained":  # it keeps no gradients, so only one block counts
-        tokens = math.prod(backbone.patch_grid(*shape[:2]))
-        return math.prod(shape) + 4 * tokens * backbone.WIDTH
-    return shape[0] * shape[1] * FEATURE_MAPS
-
-
-def count_pairs_and_parameters(
-    settings: Settings, shape: ImageShape, classes: int
-) -> tuple[int, int]:
-    """The pairs of a primary capsule and a class, and the weights that grow with the data."""
-    pairs = math.prod(capsule_grid(settings, shape)) * classes
-    in_W = pairs * CAPS1_DIMS * settings.caps2_dims
-    return pairs, in_W + 1024 * math.prod(drawn_shape(settings, shape))
+MOST_GB = 16.0
+TENSORFLOW_GB = 0.8
+# These hand their input on, or take its place, and so need no memory of their own.
+WITHOUT_COPY = (
+    "Identity",
+    "Reshape",
+    "ExpandDims",
+    "Squeeze",
+    "Switch",
+    "Merge",
+    "Slice",
+    "BiasAdd",
+)
 
 
-def values_per_pair(settings: Settings, fast: bool) -> tuple[float, float]:
-    """How many numbers the routing holds for each pair and image: to train, and to score."""
-    rounds, dims = settings.routing_rounds, settings.caps2_dims / 16
-    if settings.routing == "em":  # it builds the predictions, but no tiles
-        return dims * (60 + 50 * rounds), dims * 60
-    if fast or settings.routing != "dynamic":
-        return 30 * rounds, 15
-    return dims * (400 + 50 * rounds), dims * 170
+def default_limit_gb() -> float:
+    """The machine's memory, up to MOST_GB. Windows does not tell it."""
+    if not hasattr(os, "sysconf"):
+        return MOST_GB
+    return min(MOST_GB, round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9, 1))
 
 
-def training_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast: bool) -> float:
-    """Estimate a training step's peak memory. The factors are fitted to the benchmark's peaks."""
-    pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
-    per_pair, _ = values_per_pair(settings, fast)
-    per_image = pairs * per_pair + 4 * count_map_values(settings, shape)
-    return 0.8 + 4 * (6 * parameters + settings.batch_size * per_image) / 1e9
+def values_per_image(tensor: tf.Tensor) -> int:
+    """Zero for a tensor that has no axis for the images, or whose shape is not known."""
+    sizes = tensor.shape.as_list() if tensor.shape.rank else []
+    return math.prod(filter(None, sizes)) if sizes.count(None) == 1 else 0
 
 
-def scoring_memory_gb(settings: Settings, shape: ImageShape, classes: int, fast: bool) -> float:
-    """The same for scoring a batch, which keeps no gradients and frees each tensor after use."""
-    pairs, parameters = count_pairs_and_parameters(settings, shape, classes)
-    convolutions = 2 * count_map_values(settings, shape)
-    routing = pairs * values_per_pair(settings, fast)[1]
-    return 0.8 + 4 * (3 * parameters + settings.batch_size * max(convolutions, routing)) / 1e9
+@dataclass(frozen=True)
+class Footprint:
+    """How many numbers a network holds."""
 
+    task: str  # in words
+    advice: str
+    drawn_shape: tuple[int, ...]
+    trained: int
+    frozen: int
+    for_gradients: int  # for each image: all that lies between a trained variable and the loss
+    at_once: int  # for each image: the inputs and outputs of the largest op
 
-def check_memory(
-    settings: Settings,
-    shape: ImageShape,
-    classes: int,
-    fast: bool,
-    limit_gb: float,
-    training: bool = True,
-) -> None:
-    estimate = training_memory_gb if training else scoring_memory_gb
-    needed = estimate(settings, shape, classes, fast)
-    if needed > limit_gb:
-        deep = " or --preset deep" if training and settings.stem == "article" else ""
-        raise CapsNetError(
-            f"{shape[0]}×{shape[1]} images with {classes} classes in batches of "
-            f"{settings.batch_size} would need about {needed:,.0f} GB of memory, past the limit of "
-            f"{limit_gb:g} GB (--memory-limit); reduce the image size, the number of classes or "
-            f"--batch-size{'' if fast else ', or use --fast'}{deep}"
-        )
+    @classmethod
+    def of(
+        cls,
+        script: Script,
+        settings: Settings,
+        sizes: tuple[tuple[int, ...], int],
+        parts: Parts,
+        fast: bool,
+    ) -> Self:
+        """`sizes` are the image's shape and the number of classes. Building allocates nothing."""
+        with tf.Graph().as_default() as graph, plain_ops():
+            tensors = script.build_graph(settings, *sizes, fast=fast, parts=parts, optimiser=False)
+            trained = sum(each.shape.num_elements() for each in tf.trainable_variables())
+            frozen = sum(each.shape.num_elements() for each in tf.global_variables()) - trained
+            learning = {each.op for each in tf.trainable_variables()}
+        used, for_gradients, at_once = ops_leading_to(tensors["loss"]), 0, 0
+        for op in filter(used.__contains__, graph.get_operations()):
+            made = 0 if op.type in WITHOUT_COPY else sum(map(values_per_image, op.outputs))
+            at_once = max(at_once, made + sum(map(values_per_image, op.inputs)))
+            if any(each.op in learning for each in op.inputs):
+                learning.add(op)
+                for_gradients += made
+        (height, width, _), classes = sizes
+        advice = "" if fast else ", or use --fast or --preset deep"
+        task = f"{height}×{width} images with {classes} classes"
+        return cls(task, advice, drawn_shape(tensors), trained, frozen, for_gradients, at_once)
+
+    def gigabytes(self, batch_size: int, training: bool = True) -> float:
+        """A step's peak. The factors are fitted to the benchmark's peaks."""
+        if training:  # a weight has a gradient, Adam's two slots, and copies while it is saved
+            values = 6 * self.trained + batch_size * (2 * self.for_gradients + self.at_once)
+        else:
+            values = 3 * self.trained + batch_size * self.at_once
+        return TENSORFLOW_GB + 4 * (values + 3 * self.frozen) / 1e9
+
+    def check(self, batch_size: int, limit_gb: float, training: bool = True) -> None:
+        if (needed := self.gigabytes(batch_size, training)) > limit_gb:
+            raise CapsNetError(
+                f"{self.task} in batches of {batch_size} would need about {needed:,.1f} GB of "
+                f"memory, past the limit of {limit_gb:g} GB (--memory-limit); reduce the image "
+                f"size, the number of classes or --batch-size{self.advice}"
+            )

@@ -11,6 +11,7 @@ from capsnet_support.tf1 import tf
 MOMENTUM = 0.9
 ROUNDS = 5
 QUINTIC = (3.4445, -4.7750, 2.0315)  # the published factors of s, s³ and s⁵
+Gradients = list[tuple[tf.Tensor, tf.Variable]]
 
 
 def orthogonalise(matrix: tf.Tensor) -> tf.Tensor:
@@ -37,18 +38,16 @@ def muon_step(
     return tf.assign_sub(kernel, rate * step)
 
 
-def adam_and_muon(
-    adam: tf.train.AdamOptimizer, loss: tf.Tensor, rate: tf.Tensor | float, settings: Settings
-) -> tf.Operation:
-    """One step of Muon for the stem's kernels after the first, and of Adam for all else."""
-    gradients = adam.compute_gradients(loss, gate_gradients=adam.GATE_GRAPH)
-    kernels = tf.get_collection(MUON_KERNELS) if settings.muon_factor else []
-    by_muon = {kernel.op.name for kernel in kernels}
-    by_adam = [pair for pair in gradients if pair[1].op.name not in by_muon]
-    with tf.control_dependencies([loss]):  # or a loss could read a variable after its update
-        steps = [adam.apply_gradients(by_adam)]
-        for gradient, kernel in gradients:
-            if kernel.op.name in by_muon:
-                muon_rate = settings.muon_factor * rate
-                steps.append(muon_step(kernel, gradient, muon_rate, settings.weight_decay))
-    return tf.group(steps, statistics_updates(loss), name="training_op")
+def step_stem(
+    gradients: Gradients, loss: tf.Tensor, rate: tf.Tensor | float, settings: Settings
+) -> tuple[Gradients, list[tf.Operation]]:
+    """Return the gradients that are left to Adam, and the updates of the kernels and statistics."""
+    kernels = {each.op for each in tf.get_collection(MUON_KERNELS) if settings.muon_factor}
+    steps = [
+        muon_step(kernel, gradient, settings.muon_factor * rate, settings.weight_decay)
+        for gradient, kernel in gradients
+        if kernel.op in kernels and gradient is not None
+    ]
+    return [pair for pair in gradients if pair[1].op not in kernels], steps + statistics_updates(
+        loss
+    )

@@ -1,24 +1,30 @@
-"""Run a built graph on images: any tensor, the scores, or the classes."""
+"""Open a trained network, and run it on images: any tensor, the scores, or the classes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.read import Weights, assign
+from capsnet_support.checkpoint.read import Weights, assign, read_checkpoint
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input, as_network_pixels
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.devices import make_gpus_exact
+from capsnet_support.model.network_check import check_to_open
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts
+from capsnet_support.model.script import Script
+from capsnet_support.model.stems import frozen_features
 from capsnet_support.model.tensor_names import depends_on
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.tf1 import Tensors, tf
 
 METRICS = ("loss", "accuracy", "margin_loss", "reconstruction_loss")
+SCORES = (*METRICS, "caps2_output")  # what is fetched to score a batch
 MEANS = (*METRICS, "stock_loss")  # over the images of a batch
 
 
@@ -47,30 +53,6 @@ class Network:
     ) -> None:
         self.run, self.tensors, self.session, self.parts = run, tensors, session, parts
 
-    @classmethod
-    def holding(
-        cls,
-        weights: Weights,
-        run: Run,
-        tensors: Tensors,
-        parts: Parts,
-        training_step: Callable[..., tf.Operation],
-    ) -> Self:
-        """Open a Session on the default graph, which has no optimiser, and load the weights."""
-        make_gpus_exact()
-        session, offered = tf.Session(), TensorsWithoutOptimiser(tensors)
-        assign(session, tf.global_variables(), weights)
-
-        def add_optimiser() -> tf.Operation:
-            with session.graph.as_default(), session.graph.name_scope(None):
-                earlier = len(tf.global_variables())
-                training_op = training_step(tensors["loss"], tensors["learning_rate"], run.settings)
-                session.run(tf.variables_initializer(tf.global_variables()[earlier:]))
-            return training_op
-
-        offered.add_optimiser = add_optimiser
-        return cls(run, offered, session, parts)
-
     def __enter__(self) -> Self:
         return self
 
@@ -85,8 +67,8 @@ class Network:
         for start in range(0, len(split), size):
             batch = split[start : start + size]
             feed = fixed | {self.tensors["X"]: batch.images, self.tensors["y"]: batch.labels}
-            if batch.features is not None:
-                feed[self.tensors["features"]] = batch.features[:, 0]
+            if batch.features is not None and (frozen := frozen_features(self.session.graph)):
+                feed[frozen.features] = batch.features[:, 0]
             yield feed
 
     def fetch(
@@ -148,24 +130,62 @@ class Network:
         lengths = self.fetch_by_batch(["y_proba"], split)["y_proba"][:, 0, :, 0]
         return Prediction([self.run.class_names[label] for label in lengths.argmax(1)], lengths)
 
-    def score(
-        self, split: Split, on_batch: Callable[[], None] = lambda: None
-    ) -> tuple[dict[str, float], Array]:
+    def score(self, split: Split) -> tuple[dict[str, float], Array]:
         """Return the mean losses and accuracy, masking by prediction, and the capsules' lengths."""
-        metrics = {name: self.tensors[name] for name in METRICS}
-        batches, lengths = [], []
-        for feed in self.feeds(split):
-            on_batch()
-            means, capsules = self.session.run([metrics, self.tensors["caps2_output"]], feed)
-            batches.append(means)
-            # In float64, since the shortest capsules all tie in y_proba.
-            lengths.append(np.linalg.norm(capsules[:, 0, :, :, 0].astype(float), axis=-1))
-        sizes = [len(each) for each in lengths]
-        scores = {
-            name: mean_over_images(name, [means[name] for means in batches], sizes)
-            for name in METRICS
-        }
-        return scores, np.concatenate(lengths)
+        fetches = {name: self.tensors[name] for name in SCORES}
+        return mean_scores([self.session.run(fetches, feed) for feed in self.feeds(split)])
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A checkpoint in memory, which the script and the parts are known to fit."""
+
+    script: Script
+    run: Run
+    prefix: Path
+    weights: Weights
+    parts: Parts
+
+    @classmethod
+    def read(cls, script: Script, checkpoint: str | Path, parts: Parts = DEFAULT_PARTS) -> Self:
+        run, prefix, weights = read_checkpoint(checkpoint)
+        check_to_open(script, run, parts, checkpoint)
+        return cls(script, run, prefix, weights, parts)
+
+    def open(self, fast: bool | None = False, batch_size: int | None = None) -> Network:
+        """Build the run's graph without its optimiser, and load the weights."""
+        script, run = self.script, self.run
+        if batch_size is not None:
+            run = replace(run, settings=replace(run.settings, batch_size=batch_size))
+        settings, fast = replace(run.settings, bfloat16=False), run.settings.is_fast(fast)
+        make_gpus_exact()
+        with tf.Graph().as_default():
+            built = script.build_graph(
+                settings, *run.sizes, fast=fast, parts=self.parts, optimiser=False
+            )
+            session, tensors = tf.Session(), TensorsWithoutOptimiser(built)
+            assign(session, tf.global_variables(), self.weights)
+
+        def add_optimiser() -> tf.Operation:
+            with session.graph.as_default(), session.graph.name_scope(None):
+                earlier = len(tf.global_variables())
+                training_op = script.training_step(built["loss"], built["learning_rate"], settings)
+                session.run(tf.variables_initializer(tf.global_variables()[earlier:]))
+            return training_op
+
+        tensors.add_optimiser = add_optimiser
+        return Network(run, tensors, session, self.parts)
+
+
+def mean_scores(batches: list[dict[str, Any]]) -> tuple[dict[str, float], Array]:
+    """From each batch's SCORES to their means over the images, and the capsules' lengths."""
+    capsules = [batch["caps2_output"][:, 0, :, :, 0] for batch in batches]
+    sizes = [len(each) for each in capsules]
+    means = {
+        name: mean_over_images(name, [batch[name] for batch in batches], sizes) for name in METRICS
+    }
+    # In float64, since the shortest capsules all tie in y_proba.
+    return means, np.concatenate([np.linalg.norm(each.astype(float), axis=-1) for each in capsules])
 
 
 def mean_over_images(name: str, means: list[Any], sizes: list[int]) -> float:

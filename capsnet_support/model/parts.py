@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.settings import Settings
@@ -15,6 +14,10 @@ from capsnet_support.tf1 import Tensors, tf
 
 # X, settings, fast, is_training -> [B, N, 8]
 PrimaryCapsules = Callable[[tf.Tensor, Settings, bool, tf.Tensor], tf.Tensor]
+# s, axis -> a tensor of the same shape. The script also passes a name, which a user's does not get.
+Squash = Callable[..., tf.Tensor]
+# caps1_output, classes, settings -> [1, N, K, 16, 8]
+PredictionMatrices = Callable[[tf.Tensor, int, Settings], tf.Variable]
 # caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16], or those and an activation, [B, K]
 Routed: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor]
 Routing = Callable[[tf.Tensor, tf.Variable, int], Routed]
@@ -35,16 +38,18 @@ class Parts:
     loss: Loss | None = None
     batches: Batches | None = None
     validation: Validation | None = None
+    squash: Squash | None = None
+    prediction_matrices: PredictionMatrices | None = None  # for the baseline, which has no W
 
     def given(self) -> dict[str, Any]:
         return {role: part for role, part in vars(self).items() if part is not None}
 
     def names(self) -> dict[str, str]:
-        return {role: name_of(part) for role, part in self.given().items()}
+        return {role: name_of(part) for role, part in self.given().items() if role in ROLES}
 
 
 DEFAULT_PARTS = Parts()
-ROLES = tuple(spec.name for spec in fields(Parts))
+ROLES = ("primary_capsules", "squash", "routing", "loss", "batches", "validation")  # a user's
 
 
 def name_of(part: object) -> str:
@@ -78,21 +83,18 @@ def with_length(pose: tf.Tensor, activation: tf.Tensor) -> tf.Tensor:
     return direction * tf.expand_dims(activation, -1)
 
 
-def unpack_batch(batch: Any, tensors: Tensors) -> tuple[Array, Array, dict[tf.Tensor, Any]]:
-    """The images, the labels and any other feeds, from a pair or from values by tensor name."""
-    if not isinstance(batch, Mapping):
-        images, labels = batch
-        return images, labels, {}
-    if unknown := [name for name in batch if name not in tensors]:
-        raise CapsNetError(f"a batch feeds {unknown[0]!r}, and the graph keeps no such tensor")
-    if "X" not in batch:
+def as_values(batch: Any) -> dict[str, Any]:
+    """A batch's values by tensor name, from those or from a pair of images and labels."""
+    values = dict(batch if isinstance(batch, Mapping) else zip("Xy", batch, strict=True))
+    if "X" not in values:
         raise CapsNetError("a batch must feed the images, as X")
-    others = {tensors[name]: value for name, value in batch.items() if name not in ("X", "y")}
-    return batch["X"], batch.get("y", np.zeros(0)), others  # a loss may do without labels
+    return values
 
 
 def training_feed(batch: Any, tensors: Tensors) -> dict[tf.Tensor, Any]:
-    """The feed that the Session loop makes of a batch, for a tool that takes steps of its own."""
-    images, labels, others = unpack_batch(batch, tensors)
-    switches = {tensors["mask_with_labels"]: True, tensors["is_training"]: True}
-    return {tensors["X"]: images, tensors["y"]: labels} | switches | others
+    values = {"mask_with_labels": True, "is_training": True} | as_values(batch)
+    if "y" not in values:  # a loss may do without labels, and there is then no accuracy
+        values |= {"y": np.zeros(0), "accuracy": np.nan}
+    if unknown := [name for name in values if name not in tensors]:
+        raise CapsNetError(f"a batch feeds {unknown[0]!r}, and the graph keeps no such tensor")
+    return {tensors[name]: value for name, value in values.items()}

@@ -48,6 +48,8 @@ def read_parts(path: Path) -> dict[str, Any]:
     with faults_of(path):
         names = runpy.run_path(str(path), run_name="capsnet_parts")
     found = {role: names[role] for role in ROLES if names.get(role) is not None}
+    if getattr(found.get("squash"), "__module__", None) == "capsnet":  # imported, to be called
+        del found["squash"]
     if not found:
         raise CapsNetError(f"{path} defines no function called {' or '.join(ROLES)}")
     for role, part in found.items():

@@ -1,11 +1,15 @@
 """The two sums that a routing takes over the predictions uji = Wij ui, without building them.
 
 Axes: B images, N primary capsules, K classes, D dimensions of a class capsule. The classes come
-first in the couplings, because one class at a time stays in the CPU's cache.
+first in the couplings, because a few classes at a time stay in the CPU's cache.
 """
+
+import numpy as np
 
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.tf1 import tf
+
+MOST_GROUPS = 10  # of classes, each with ops of its own
 
 
 class Predictions:
@@ -16,7 +20,10 @@ class Predictions:
         by_capsule = tf.reshape(W, [capsules, -1])  # N,K·D·8
         self.all_W = tf.reshape(tf.transpose(by_capsule), [-1, self.inputs])  # K·D,8·N
         tf.add_to_collection(FROM_WEIGHTS, self.all_W)
-        self.class_Ws = tf.split(self.all_W, self.classes)  # each D,8·N
+        groups = np.array_split(range(self.classes), min(self.classes, MOST_GROUPS))
+        self.sizes = [len(group) for group in groups]
+        by_class = tf.reshape(self.all_W, [self.classes, self.dims, self.inputs])
+        self.group_Ws = tf.split(by_class, self.sizes)  # each k,D,8·N, for a group's k classes
 
     def total(self) -> tf.Tensor:
         """Σi uji, which is one matmul for all the classes: B,K,D."""
@@ -26,18 +33,22 @@ class Predictions:
     def weighted_sum(self, couplings: tf.Tensor) -> tf.Tensor:
         """Σi cij uji = Σi Wij (cij ui): K,B,N to B,K,D."""
         sums = []
-        for coupling, class_W in zip(tf.unstack(couplings), self.class_Ws, strict=True):
-            weighted = tf.reshape(tf.expand_dims(coupling, 1) * self.u, [-1, self.inputs])  # B,8·N
-            sums.append(tf.matmul(weighted, class_W, transpose_b=True))  # B,D
-        return tf.stack(sums, axis=1)
+        by_group = tf.split(tf.expand_dims(couplings, 2), self.sizes)  # each k,B,1,N
+        for c, W in zip(by_group, self.group_Ws, strict=True):
+            weighted = tf.reshape(c * self.u, [W.shape[0], -1, self.inputs])  # k,B,8·N
+            sums.append(tf.matmul(weighted, W, transpose_b=True))  # k,B,D
+        return tf.transpose(tf.concat(sums, axis=0), [1, 0, 2])
 
     def agreement(self, capsules: tf.Tensor) -> tf.Tensor:
         """uji · vj = ui · (Wijᵀ vj): B,K,D to K,B,N."""
         agreements = []
-        for v, class_W in zip(tf.unstack(capsules, axis=1), self.class_Ws, strict=True):
-            pulled_back = tf.reshape(tf.matmul(v, class_W), [-1, *self.u.shape[1:]])  # B,8,N
-            agreements.append(tf.reduce_sum(pulled_back * self.u, axis=1))  # B,N
-        return tf.stack(agreements)
+        by_group = tf.split(tf.transpose(capsules, [1, 0, 2]), self.sizes)  # each k,B,D
+        for v, W in zip(by_group, self.group_Ws, strict=True):
+            pulled_back = tf.reshape(
+                tf.matmul(v, W), [W.shape[0], -1, *self.u.shape[1:]]
+            )  # k,B,8,N
+            agreements.append(tf.reduce_sum(pulled_back * self.u, axis=2))  # k,B,N
+        return tf.concat(agreements, axis=0)
 
 
 def softmax_over_classes(raw_weights: tf.Tensor) -> tf.Tensor:

@@ -1,14 +1,16 @@
-"""The published routings of `--routing`, each written as a user's own would be.
+"""--fast's routing and the published ones of `--routing`, each written as a user's would be.
 
 docs/routing.md names their sources, and says where ours differ.
 Axes: B images, N primary capsules, K classes, D dimensions of a class capsule.
 """
 
+import functools
 import math
-from collections.abc import Callable
 
 from capsnet_support.model.layers import seed_of, variable
+from capsnet_support.model.parts import Routing, Squash, as_class_capsules
 from capsnet_support.model.predictions import Predictions, softmax_over_classes
+from capsnet_support.model.tensor_names import keep
 from capsnet_support.tf1 import tf
 
 TINY = 1e-12  # keeps a division or a logarithm finite
@@ -29,9 +31,22 @@ def show(couplings: tf.Tensor) -> None:
     tf.transpose(couplings, [1, 2, 0], name="couplings")
 
 
-def max_min(
-    caps1_output: tf.Tensor, W: tf.Variable, rounds: int, *, squash: Callable[..., tf.Tensor]
-) -> tf.Tensor:
+def dynamic(caps1_output: tf.Tensor, W: tf.Variable, rounds: int, *, squash: Squash) -> tf.Tensor:
+    """The article's routing, with its sums reordered so that nothing is tiled."""
+    _, _, classes, dims, _ = W.shape
+    predictions = Predictions(caps1_output, W)
+    outputs = [squash(predictions.total() / classes, axis=-1)]  # round 1 has equal couplings
+    for _ in range(1, rounds):
+        # Agreement is linear in vj, so the raw weights come from the sum of the outputs.
+        couplings = softmax_over_classes(predictions.agreement(tf.add_n(outputs)))  # K,B,N
+        outputs.append(squash(predictions.weighted_sum(couplings), axis=-1))  # B,K,D
+    for number, output in enumerate(outputs, 1):
+        name = f"caps2_output_round_{number}"
+        caps2_output = tf.reshape(output, [-1, 1, classes, dims, 1], name=name)
+    return caps2_output
+
+
+def max_min(caps1_output: tf.Tensor, W: tf.Variable, rounds: int, *, squash: Squash) -> tf.Tensor:
     """Dynamic routing, but each capsule's raw weights are stretched to run from 0 to 1."""
     # The couplings start at 1, and not at 1/K, so the whole of W would saturate the capsules.
     predictions = Predictions(caps1_output, W / W.shape[2])
@@ -130,3 +145,27 @@ def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tuple[tf.Tensor,
         couplings = softmax_over_classes(tf.expand_dims(log_prior, 2) - tf.squeeze(distances, 2))
     show(couplings)
     return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(activation)
+
+
+def by_name(squash: Squash) -> dict[str, Routing]:
+    return {
+        "dynamic": functools.partial(dynamic, squash=squash),
+        "max-min": functools.partial(max_min, squash=squash),
+        "self-attention": self_attention,
+        "inverted-attention": inverted_attention,
+        "self-routing": self_routing,
+        "em": em,
+    }
+
+
+def capsule_layer(
+    inputs: tf.Tensor, capsules: int, dims: int, name: str, routing: Routing, rounds: int
+) -> tf.Tensor:
+    _, n_inputs, input_dims = inputs.shape
+    # At this size, dynamic routing gives capsules about as long as its inputs.
+    stddev = 1.5 * capsules / math.sqrt(n_inputs * dims)
+    W_init = tf.random_normal_initializer(stddev=stddev, seed=seed_of(name))
+    with tf.variable_scope(name, auxiliary_name_scope=False), tf.name_scope(name) as scope:
+        W = variable("W", [1, n_inputs, capsules, dims, input_dims], W_init)
+        outputs = as_class_capsules(routing(inputs, W, rounds), W)
+        return keep(tf.reshape(outputs, [-1, capsules, dims], name=scope))

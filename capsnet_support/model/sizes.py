@@ -1,38 +1,27 @@
-"""The sizes of the layers, known without building a graph."""
+"""Sizes and axes, as a built graph has them."""
 
-import math
+from capsnet_support.model.layers import layer_of
+from capsnet_support.model.tensor_names import AXES, family_of
+from capsnet_support.tf1 import Tensors, tf
 
-from capsnet_support.arrays import MIN_IMAGE_SIDE, ImageShape
-from capsnet_support.model import backbone
-from capsnet_support.model.stem_plan import plan_stem, reduction
-from capsnet_support.settings import Settings
-
-FEATURE_MAPS = 256
-CAPS1_DIMS = 8
+LAYER_AXES = {4: ("image", "row", "column", "map"), 2: ("image", "unit")}  # by rank
 
 
-def conv2_size(side: int) -> int:
-    return (side - MIN_IMAGE_SIDE) // 2 + 1
+def axis_names(name: str, tensor: tf.Tensor) -> tuple[str, ...]:
+    rank = tensor.shape.rank
+    axes = AXES.get(family_of(name), LAYER_AXES[rank] if layer_of(tensor) else ())
+    return axes if len(axes) == rank else ("",) * rank
 
 
-def capsule_grid(settings: Settings, shape: ImageShape) -> tuple[int, int, int]:
-    """The rows and columns of places that have primary capsules, and the capsules at a place."""
-    if settings.stem == "deep":
-        last = plan_stem(shape, settings.stem_side)[-1]
-        return *last.size, last.maps // CAPS1_DIMS
-    if settings.stem == "pretrained":
-        return 1, 1, 2 * backbone.WIDTH // CAPS1_DIMS
-    return conv2_size(shape[0]), conv2_size(shape[1]), FEATURE_MAPS // CAPS1_DIMS
+def describe_shape(name: str, tensor: tf.Tensor) -> str:
+    """Such as "(image B, primary capsule 1152, class 10, 16, 1)"."""
+    if isinstance(tensor, tf.Operation) or tensor.shape.rank is None:
+        return "op"
+    sizes = ["B" if size is None else size for size in tensor.shape.as_list()]
+    axes = zip(axis_names(name, tensor), sizes, strict=True)
+    return "(" + ", ".join(f"{axis} {size}".strip() for axis, size in axes) + ")"
 
 
-def decoder_reduction(settings: Settings, shape: ImageShape) -> tuple[int, int]:
-    """The rows and columns of the image that make one pixel of the decoder's drawing."""
-    if settings.stem == "article":
-        return 1, 1
-    return reduction(shape[0], settings.stem_side), reduction(shape[1], settings.stem_side)
-
-
-def drawn_shape(settings: Settings, shape: ImageShape) -> ImageShape:
+def drawn_shape(tensors: Tensors) -> tuple[int, ...]:
     """The shape of the image that the decoder draws."""
-    down, across = decoder_reduction(settings, shape)
-    return math.ceil(shape[0] / down), math.ceil(shape[1] / across), shape[2]
+    return tuple(tensors["X_flat"].op.inputs[0].shape[1:])

@@ -1,19 +1,23 @@
-"""The names under which tensors are offered, and what each of their axes counts."""
+"""Which tensors are offered by name, and what each of their axes counts."""
 
 import contextlib
 import re
 from collections.abc import Iterable, Iterator
 
+from capsnet_support.errors import CapsNetError
+from capsnet_support.model.script_names import ScriptNames
 from capsnet_support.tf1 import Tensors, tf
 
-KEPT_TENSORS = "kept_tensors"  # a collection
-MAPS = ("image", "row", "column", "map")
+# Collections of a graph. TensorFlow tries to save only those whose key is a string.
+KEPT, MADE_BY_PARTS = ("kept",), ("made by parts",)
+BEYOND_THE_ARTICLE = ("caps2_output", "learning_rate", "is_training")  # these are listed last
+OF_ROUTINGS = ("couplings", "caps2_pose", "caps2_activation")  # listed if a routing names them
+
 BY_PAIR = ("image", "primary capsule", "class", "", "")
 BY_CLASS = ("image", "", "class", "", "")
 # An empty name is an axis of length 1, or a capsule's own dimensions.
 AXES: dict[str, tuple[str, ...]] = {
     "X": ("image", "row", "column", "channel"),
-    **dict.fromkeys(["conv1", "conv2", "stem", "down"], MAPS),
     **dict.fromkeys(["features", "dropout"], ("image", "feature")),
     **dict.fromkeys(["caps1_raw", "caps1_output"], ("image", "primary capsule", "")),
     **dict.fromkeys(["W_init", "W"], ("", "primary capsule", "class", "", "")),
@@ -27,73 +31,110 @@ AXES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["reconstruction_mask_reshaped", "caps2_output_masked"], BY_CLASS),
     "couplings": ("image", "primary capsule", "class"),
     "caps2_pose": ("image", "class", ""),
-    "caps2_activation": ("image", "class"),
     "y_proba": ("image", "", "class", ""),
     "y_proba_argmax": ("image", "", ""),
     **dict.fromkeys(["y_pred", "y", "reconstruction_targets", "correct"], ("image",)),
     **dict.fromkeys(["T", "present_error", "absent_error", "L"], ("image", "class")),
-    "reconstruction_mask": ("image", "class"),
-    **dict.fromkeys(["decoder_input", "hidden1", "hidden2"], ("image", "unit")),
+    **dict.fromkeys(["reconstruction_mask", "caps2_activation"], ("image", "class")),
+    "decoder_input": ("image", "unit"),
     **dict.fromkeys(["decoder_output", "X_flat", "squared_difference"], ("image", "pixel")),
-    **dict.fromkeys(["margin_loss", "mask_with_labels", "reconstruction_loss"], ()),
-    **dict.fromkeys(["stock_loss", "loss", "accuracy"], ()),
 }
 
 
-def round_suffix(number: int) -> str:
-    """The article leaves the first round's names bare."""
-    return f"_round_{number}" if number > 1 else ""
-
-
 def family_of(name: str) -> str:
-    """A name without the number of its routing round, or of its layer in the deep stem."""
-    return re.sub(r"_round_\d+|(?<=^stem)\d+$|(?<=^down)\d+$", "", name)
-
-
-def axis_names(name: str, rank: int) -> tuple[str, ...]:
-    axes = AXES.get(family_of(name), ())
-    return axes if len(axes) == rank else ("",) * rank
-
-
-def describe_shape(name: str, tensor: tf.Tensor) -> str:
-    """Such as "(image B, primary capsule 1152, class 10, 16, 1)"."""
-    sizes = ["B" if size is None else size for size in tensor.shape.as_list()]
-    axes = zip(axis_names(name, len(sizes)), sizes, strict=True)
-    return "(" + ", ".join(f"{axis} {size}".strip() for axis, size in axes) + ")"
+    """A name without the number of its routing round."""
+    return re.sub(r"_round_\d+", "", name)
 
 
 def keep(tensor: tf.Tensor) -> tf.Tensor:
     """List a tensor of your own among those that can be fetched and fed by name."""
-    tf.add_to_collection(KEPT_TENSORS, tensor)
+    tf.add_to_collection(KEPT, tensor)
     return tensor
 
 
 @contextlib.contextmanager
-def named_tensors() -> Iterator[Tensors]:
-    """Yield a dict that, after the block, holds the known and the kept tensors built in it."""
+def in_a_part() -> Iterator[None]:
+    """The ops that are built meanwhile replace the script's, and yield their names to its own."""
     graph = tf.get_default_graph()
-    earlier_ops, earlier_kept = len(graph.get_operations()), len(tf.get_collection(KEPT_TENSORS))
-    prefix = f"{graph.get_name_scope()}/"
-    tensors: Tensors = {}
-    yield tensors
-    variables = {each.op: each for each in tf.global_variables()}
-    kept = {each.op: each for each in tf.get_collection(KEPT_TENSORS)[earlier_kept:]}
-    for op in graph.get_operations()[earlier_ops:]:
-        name = op.name.removeprefix(prefix)
-        if op in kept or (family_of(name) in AXES and op.outputs):
-            tensors[name] = variables.get(op, op.outputs[0])
-    # A name that is there already keeps its place, so that all are in the order of the graph.
-    tensors |= {op.name.removeprefix(prefix): tensor for op, tensor in kept.items()}
+    earlier = len(graph.get_operations())
+    yield
+    graph.get_collection_ref(MADE_BY_PARTS).extend(graph.get_operations()[earlier:])
 
 
-def depends_on(
-    result: tf.Tensor | tf.Operation, *inputs: tf.Tensor, unless_through: Iterable[tf.Tensor] = ()
-) -> bool:
-    seen = {each.op for each in unless_through}
+class NamedTensors:
+    """Call this for the tensors that were built since it was made, if they are named or kept."""
+
+    def __init__(self, script_names: ScriptNames) -> None:
+        self.graph, self.script_names = tf.get_default_graph(), script_names
+        self.earlier_ops = len(self.graph.get_operations())
+        self.earlier_kept = len(tf.get_collection(KEPT))
+        self.scope = f"{self.graph.get_name_scope()}/"
+
+    def name_of(self, op: tf.Operation) -> str:
+        return str(op.name.removeprefix(self.scope))
+
+    def named_by_script(self, ops: list[tf.Operation]) -> dict[str, tf.Operation]:
+        all_ops = {self.name_of(op): op for op in self.graph.get_operations()}
+        results = {self.name_of(op): op for op in ops if "/" not in self.name_of(op)}
+        for (
+            op
+        ) in ops:  # a call such as tf.nn.dropout builds several under its name, the result last
+            if (scope := self.name_of(op).split("/")[0]) not in all_ops:
+                results[scope] = op
+        taken, found = {name.split("/")[0].lower() for name in all_ops}, {}
+        for name, op in results.items():
+            # TensorFlow numbers a name that is taken, in any case: after a part's w, W is W_1.
+            asked = re.sub(r"_\d+$", "", name)
+            if asked in self.script_names and asked.lower() in taken:
+                found[name if asked in results else asked] = op
+            elif name in self.script_names:
+                found[name] = op
+        return found
+
+    def __call__(self) -> Tensors:
+        ops = self.graph.get_operations()[self.earlier_ops :]
+        by_parts = set(self.graph.get_collection(MADE_BY_PARTS))
+        found = {
+            name: op
+            for op in ops
+            if op in by_parts
+            and ((name := self.name_of(op)) in self.script_names or name in OF_ROUTINGS)
+        }
+        found |= self.named_by_script([op for op in ops if op not in by_parts])
+        variables = {each.op: each for each in tf.global_variables()}
+        tensors = {
+            name: variables.get(op, op.outputs[0] if op.outputs else op)
+            for name, op in found.items()
+        }
+        for tensor in tf.get_collection(KEPT)[self.earlier_kept :]:
+            name = self.name_of(tensor.op)
+            if tensor.op not in found.values() and tensors.setdefault(name, tensor) is not tensor:
+                raise CapsNetError(
+                    f"a part keeps a tensor {name}, a name of the script's; rename it"
+                )
+        places = {op: place for place, op in enumerate(ops)}
+        names = sorted(
+            tensors, key=lambda name: places.get(found.get(name) or tensors[name].op, -1)
+        )
+        last = [name for name in BEYOND_THE_ARTICLE if name in tensors]
+        return {name: tensors[name] for name in [*(n for n in names if n not in last), *last]}
+
+
+def ops_leading_to(
+    result: tf.Tensor | tf.Operation, unless_through: Iterable[tf.Operation] = ()
+) -> set[tf.Operation]:
+    seen = set(unless_through)
     waiting = [result if isinstance(result, tf.Operation) else result.op]
     while waiting:
         op = waiting.pop()
         if op not in seen:
             seen.add(op)
             waiting += [each.op for each in op.inputs]
-    return any(each.op in seen for each in inputs)
+    return seen
+
+
+def depends_on(
+    result: tf.Tensor | tf.Operation, *inputs: tf.Tensor, unless_through: Iterable[tf.Tensor] = ()
+) -> bool:
+    ops = ops_leading_to(result, [each.op for each in unless_through])
+    return any(each.op in ops for each in inputs)

@@ -21,11 +21,14 @@ SMALLEST_BATCH = 8
 UNBALANCED = 5  # the largest class over the smallest
 
 
-def preset_for(data: Dataset, stem: str | None) -> tuple[str, str]:
-    """Return the preset for a run that names none, and the reason. `stem` is the user's choice."""
+def preset_for(data: Dataset | None, stem: str | None) -> tuple[str, str]:
+    """Return the preset for a run that names none, and the reason.
+
+    No `data` stands for MNIST, and `stem` is the user's choice.
+    """
     if stem in ("article", "pretrained"):
         return stem, f"as --stem {stem} asks"
-    if data.kind.is_like_mnist:
+    if data is None or data.kind.is_like_mnist:
         return "article", "since the images are of MNIST's kind: 28×28, grey, on black"
     if stem is None and data.kind.suits_backbone:
         return "pretrained", "since the images are photos"

@@ -14,6 +14,7 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import flag, note
 from capsnet_support.model.devices import gpu_names
+from capsnet_support.model.network_check import differences
 from capsnet_support.tf1 import tf, tf2
 from capsnet_support.training.replicas import Replicas
 from capsnet_support.training.tf_config import bypass_proxies, wait_for
@@ -24,6 +25,7 @@ RUN_PROGRESS = (
     "step",
     "seconds",
     "epoch_loss_sum",
+    "epoch_accuracy_sum",
     "best_loss",
     "best",
     "latest",
@@ -120,20 +122,23 @@ class Cluster(Replicas):
         data = run.data_fingerprint, run.class_names
         terms = {"the data": data, "their parts": run.parts, **flags}
         progress = {name: getattr(run, name) for name in RUN_PROGRESS}
-        own = json.dumps([terms, progress]).encode()
-        (agreed, progress), *others = (
+        own = json.dumps([terms, run.check, progress]).encode()
+        (agreed, check, progress), *others = (
             json.loads(self.bytes_of(index, own)) for index in range(self.workers)
         )
-        for index, (theirs, _) in enumerate(others, 1):
-            if differences := [
+        for index, (theirs, their_check, _) in enumerate(others, 1):
+            disputed = [
                 f"{name} ({value} and {theirs.get(name)})" if name.startswith("--") else name
                 for name, value in agreed.items()
                 if theirs.get(name) != value
-            ]:
+            ]
+            if not disputed and differences(their_check, check):
+                disputed = ["the network"]
+            if disputed:
                 self.ends_together = True
                 raise CapsNetError(
-                    f"workers 0 and {index} disagree on {', '.join(differences)}; "
-                    "give every worker the same data and flags"
+                    f"workers 0 and {index} disagree on {', '.join(disputed)}; "
+                    "give every worker the same script, data and flags"
                 )
         vars(run).update(progress)
         variables, state = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES), {}

@@ -1,6 +1,5 @@
 """The backbone is frozen, so training computes each image's features once, and feeds them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,35 +12,42 @@ from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.extras import require, with_progress
 from capsnet_support.messages import say
 from capsnet_support.model.network import Network
-from capsnet_support.model.parts import Batches
-from capsnet_support.model.pretrained_stem import DROPOUT, STATISTICS
+from capsnet_support.model.parts import Batches, as_values
+from capsnet_support.model.stems import FrozenFeatures
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
+DROPOUT = 0.5
 FEATURE_BATCH = 8  # more is no quicker on a CPU, and takes more memory
 
 
-def with_features(split: Split, network: Network, mirrored_too: bool = False) -> Split:
-    X, features = network.tensors["X"], network.tensors["features"]
+def with_features(
+    split: Split, network: Network, features: tf.Tensor, mirrored_too: bool = False
+) -> Split:
     found = np.empty((len(split), 1 + mirrored_too, features.shape[1]), np.float32)
     for start in with_progress(range(0, len(split), FEATURE_BATCH), "batches of features"):
         rows = slice(start, start + FEATURE_BATCH)
         images = split[rows].images
         for view, each in enumerate([images, images[:, :, ::-1]][: found.shape[1]]):
-            found[rows, view] = network.session.run(features, {X: each})
+            found[rows, view] = network.session.run(features, {network.tensors["X"]: each})
     return replace(split, features=found)
 
 
-def data_with_features(data: Dataset, network: Network, set_statistics: bool) -> Dataset:
+def data_with_features(
+    data: Dataset, network: Network, frozen: FrozenFeatures, set_statistics: bool
+) -> Dataset:
     """With `set_statistics`, the stem also learns the training features' mean and spread."""
     require("pictures")
     say(f"Computing the backbone's features of {len(data.train) + len(data.validation)} images")
-    train = with_features(data.train, network, network.run.settings.flip)
+    train = with_features(data.train, network, frozen.features, network.run.settings.flip)
     if set_statistics and train.features is not None:
-        values = train.features.mean(axis=(0, 1)), train.features.std(axis=(0, 1)) + 1e-3
-        variables = [each for each in tf.global_variables() if each.op.name in STATISTICS]
-        assign(network.session, variables, dict(zip(STATISTICS, values, strict=True)))
-    return replace(data, train=train, validation=with_features(data.validation, network))
+        statistics = {
+            frozen.mean.op.name: train.features.mean(axis=(0, 1)),
+            frozen.stddev.op.name: train.features.std(axis=(0, 1)) + 1e-3,
+        }
+        assign(network.session, [frozen.mean, frozen.stddev], statistics)
+    validation = with_features(data.validation, network, frozen.features)
+    return replace(data, train=train, validation=validation)
 
 
 def feature_batches(own_batches: Batches | None) -> Batches:
@@ -51,8 +57,7 @@ def feature_batches(own_batches: Batches | None) -> Batches:
         assert train.features is not None
         rng = random_state(settings.seed, "dropout", step)
         if own_batches or replace(settings, flip=False).augments:
-            given = (own_batches or training_batch)(train, settings, step)
-            values = dict(given if isinstance(given, Mapping) else zip("Xy", given, strict=True))
+            values = as_values((own_batches or training_batch)(train, settings, step))
         else:
             rows = batch_rows(train, settings, step)
             images, views = train[rows].images, rng.randint(train.features.shape[1], size=len(rows))

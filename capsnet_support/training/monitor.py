@@ -1,77 +1,132 @@
-"""All that the Session loop does besides training: progress, history, signals and saves."""
+"""All that the Session loop does besides training: batches, progress, signals and saves."""
 
 import contextlib
 import math
+import tempfile
 import time
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from capsnet_support.checkpoint.write import write_checkpoint
+from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.read import restoring
+from capsnet_support.checkpoint.write import saving
+from capsnet_support.data.batches import training_batch
 from capsnet_support.errors import CapsNetError, DivergedError, Interrupted
 from capsnet_support.messages import say
-from capsnet_support.model.network import Network
+from capsnet_support.model.network import SCORES, Network, mean_scores
+from capsnet_support.model.parts import as_values, training_feed
+from capsnet_support.model.stems import frozen_features
 from capsnet_support.scoring.doubt import choose_sure_lead
-from capsnet_support.tf1 import tf
+from capsnet_support.signals import BROKEN_PIPE, deferred_signals
+from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.diagnosis import advice_at_chance, why_at_chance
-from capsnet_support.training.one_device import Strategy
+from capsnet_support.training.features import data_with_features, feature_batches
+from capsnet_support.training.one_device import Feed, Strategy
 from capsnet_support.training.progress import Progress
-from capsnet_support.training.signals import BROKEN_PIPE, deferred_signals
 from capsnet_support.training.start import Start
+
+Batch = tuple[Array, Array, Feed]  # the images, the labels and any other feeds
 
 
 class Monitor:
-    """Saves the run as it is entered and as it is left. Only the chief worker writes."""
+    """Saves the run as it begins and as it ends. Only the chief worker writes in its folder."""
 
-    def __init__(
-        self, network: Network, saver: tf.train.Saver, start: Start, strategy: Strategy
-    ) -> None:
-        self.network, self.saver, self.strategy = network, saver, strategy
+    def __init__(self, tensors: Tensors, start: Start, strategy: Strategy) -> None:
+        self.tensors, self.start, self.strategy = tensors, start, strategy
         self.run, self.data, self.options = start.run, start.data, start.options
+        self.checkpoint, self.scores = start.checkpoint, {name: tensors[name] for name in SCORES}
+        self.next_batch = self.options.parts.batches or training_batch
         self.steps_per_epoch = self.run.settings.steps_per_epoch(len(self.data.train))
         self.total_steps = self.run.settings.epochs * self.steps_per_epoch
         max_steps = self.options.max_steps
         self.last_step = self.total_steps if max_steps is None else min(self.total_steps, max_steps)
-        self.progress = Progress(self.run.step, self.last_step, start.is_fast)
         self.events: tf.summary.FileWriter | None = None
         self.lengths = np.zeros(0)  # of the capsules, in the last validation
-        self.saved_at = time.monotonic()
+        self.is_improved = False  # by the last epoch
 
-    def __enter__(self) -> Self:
-        run, data = self.run, self.data
-        with contextlib.ExitStack() as stack:
-            self.signals = stack.enter_context(deferred_signals())
-            if self.strategy.is_chief:
-                writer = tf.summary.FileWriter(str(self.options.folder), tf.get_default_graph())
-                self.events = stack.enter_context(writer)
-            opening = f"Resuming at step {run.step}" if run.latest else "Training"
-            self.progress.say(
-                f"{opening}: {len(data.train)} images to train on, "
-                f"{len(data.validation)} to validate, {len(run.class_names)} classes\n"
-                f"Using {self.strategy.describe()}"
-            )
-            # The article's own checkpoint has a loss by now, and no best copy yet.
-            self.save(best=run.best is None and run.best_loss is not None)
-            self.stack = stack.pop_all()
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        with self.stack:
-            if kind in (None, Interrupted):
+    @contextlib.contextmanager
+    def watching(self, session: tf.Session, saver: tf.train.Saver) -> Iterator[None]:
+        self.network = Network(self.run, self.tensors, session, self.options.parts)
+        self.saver = saver
+        with contextlib.ExitStack() as self.stack:
+            try:
+                yield
+            except Interrupted:
                 self.save()
-        if kind is Interrupted:
-            say(f"\nSaved at step {self.run.step}; run the same command again to resume")
-        elif kind is None:
-            self.progress.say(self.last_line())
-            self.stop_if_asked()  # a signal during the last validation or save still counts
+                say(f"\nSaved at step {self.run.step}; run the same command again to resume")
+                raise
+            self.save()
+        self.progress.say(self.last_line())
+        self.stop_if_asked()  # a signal during the last validation or save still counts
 
-    def after_step(self, loss: float, images: int) -> None:
-        run = self.run
+    def restoring(self) -> contextlib.AbstractContextManager[str]:
+        return restoring(Path(str(self.checkpoint)), tf.global_variables())
+
+    def begin(self) -> float:
+        """Once the variables have values, save the start, and return the best loss so far."""
+        run, network = self.run, self.network
+        if not self.checkpoint:
+            self.start.take_weights(network.session, self.tensors)
+        elif not run.latest:  # the article's own checkpoint, which does not record its loss
+            run.best_loss = network.score(self.data.validation)[0]["loss"]
+        self.strategy.synchronise(network.session, run, max_steps=self.options.max_steps)
+        if (frozen := frozen_features(network.session.graph)) and self.epochs_left():
+            is_new = not (run.step or self.start.has_statistics)
+            self.data = data_with_features(self.data, network, frozen, set_statistics=is_new)
+            self.next_batch = feature_batches(self.options.parts.batches)
+        self.signals = self.stack.enter_context(deferred_signals())
+        if self.strategy.is_chief:
+            writer = tf.summary.FileWriter(str(self.options.folder), network.session.graph)
+            self.events = self.stack.enter_context(writer)
+        self.progress = Progress(run.step, self.last_step, self.start.is_fast)
+        self.progress.say(
+            f"{f'Resuming at step {run.step}' if run.latest else 'Training'}: "
+            f"{len(self.data.train)} images to train on, {len(self.data.validation)} to validate, "
+            f"{len(run.class_names)} classes\nUsing {self.strategy.describe()}"
+        )
+        self.saved_at = time.monotonic()
+        self.save(best=run.best is None and run.best_loss is not None)
+        return math.inf if run.best_loss is None else run.best_loss
+
+    def epochs_left(self) -> range:
+        return range(len(self.run.history), self.run.settings.epochs)
+
+    def has_stopped_within(self, epoch: int) -> bool:
+        return self.run.step < (epoch + 1) * self.steps_per_epoch
+
+    def unpacked(self, feed: Feed) -> Batch:
+        return feed.pop(self.tensors["X"]), feed.pop(self.tensors["y"]), feed
+
+    def training_batches(self, epoch: int) -> Iterator[Batch]:
+        settings = self.run.settings
+        for step in range(self.run.step, min((epoch + 1) * self.steps_per_epoch, self.last_step)):
+            values = as_values(self.next_batch(self.data.train, settings, step))
+            feed = training_feed(values, self.tensors)
+            if "mask_with_labels" not in values:
+                del feed[self.tensors["mask_with_labels"]]  # the loop feeds it
+            feed[self.tensors["learning_rate"]] = settings.rate_at(step, self.steps_per_epoch)
+            yield self.unpacked(feed)
+
+    def validation_batches(self) -> Iterator[Batch]:
+        for feed in self.network.feeds(self.data.validation):
+            self.stop_if_asked()
+            yield self.unpacked(feed)
+
+    def after_step(self, loss: float, accuracy: float, images: int) -> None:
+        run, weight = self.run, 1 if self.run.settings.epoch_steps else images
         if not math.isfinite(loss):
             raise self.not_finite()
         run.step += 1
-        run.epoch_loss_sum += float(loss) * (1 if run.settings.epoch_steps else images)
+        run.epoch_loss_sum += float(loss) * weight
+        if run.epoch_accuracy_sum is not None:
+            is_known = math.isfinite(accuracy)  # a batch without one label an image has none
+            run.epoch_accuracy_sum = (
+                run.epoch_accuracy_sum + float(accuracy) * weight if is_known else None
+            )
+        self.log({"step_loss": loss})
         epoch = f"Epoch {len(run.history) + 1}/{run.settings.epochs}"
         self.progress.show(
             run.step, f"{epoch}  step {run.step}/{self.total_steps}  loss {loss:.5f}"
@@ -81,57 +136,83 @@ class Monitor:
         if is_due and run.step % self.steps_per_epoch:  # the end of an epoch has its own save
             self.save()
 
+    def log(self, scores: Mapping[str, float]) -> None:
+        if self.events:
+            values = [
+                tf.Summary.Value(tag=tag, simple_value=value) for tag, value in scores.items()
+            ]
+            self.events.add_summary(tf.Summary(value=values), self.run.step)
+
     def stop_if_asked(self) -> None:
         own = self.signals[0] if self.signals else BROKEN_PIPE * self.progress.reader_gone
         if number := self.strategy.signal_to_stop(own):  # all the workers stop at one step
             raise Interrupted(number)
 
-    def validate(self) -> float:
+    def after_validation(self, batches: list[dict[str, Any]]) -> float:
         """Add the epoch to the history, and return its validation loss."""
-        run, network, split = self.run, self.network, self.data.validation
-        scores, self.lengths = network.score(split, self.stop_if_asked)
-        own = network.parts.validation(network, split) if network.parts.validation else {}
+        run, validation = self.run, self.options.parts.validation
+        scores, self.lengths = mean_scores(batches)
+        own = validation(self.network, self.data.validation) if validation else {}
         if not isinstance(own, Mapping):
             raise CapsNetError(f"a validation must return a dict of scores, not {own!r}")
         row = {f"val_{name}": float(value) for name, value in {**scores, **own}.items()}
         if not math.isfinite(row["val_loss"]):
             raise self.not_finite()
-        row["train_loss"] = run.epoch_loss_sum / (run.settings.epoch_steps or len(self.data.train))
+        count = run.settings.epoch_steps or len(self.data.train)
+        row["train_loss"] = run.epoch_loss_sum / count
         row["seconds"] = round(run.seconds + time.monotonic() - self.saved_at, 1)
+        if run.epoch_accuracy_sum is not None:
+            row["train_accuracy"] = run.epoch_accuracy_sum / count
         run.history.append({"epoch": len(run.history) + 1, "step": run.step} | row)
-        run.epoch_loss_sum = 0.0
-        if self.events:
-            values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
-            self.events.add_summary(tf.Summary(value=values), run.step)
-            self.events.flush()
+        run.epoch_loss_sum = run.epoch_accuracy_sum = 0.0
+        self.log(row)
+        self.is_improved = False
         return row["val_loss"]
 
-    def save_epoch(self, improved: bool) -> None:
+    @contextlib.contextmanager
+    def saving_best(self) -> Iterator[str]:
+        """Yield the prefix for the checkpoint that eval reads. The one to resume from joins it."""
+        run, labels = self.run, self.data.validation.labels
+        run.best_loss, self.is_improved = run.history[-1]["val_loss"], True
+        run.sure_lead = choose_sure_lead(self.lengths, labels)
+        run.at_chance = why_at_chance(self.lengths, labels)
+        with self.saving(best=True) as prefixes, tempfile.TemporaryDirectory() as unkept:
+            yield prefixes.pop("best", str(Path(unkept, "best")))  # only the chief has a prefix
+
+    def after_epoch(self) -> None:
         run, row = self.run, self.run.history[-1]
+        if not self.is_improved:
+            self.save()
+        if self.events:
+            self.events.flush()
         self.progress.say(
             f"Epoch {len(run.history)}/{run.settings.epochs}  "
             f"Val accuracy: {row['val_accuracy']:.2%}  "
-            f"Loss: {row['val_loss']:.6f}{' (improved)' if improved else ''}"
+            f"Loss: {row['val_loss']:.6f}{' (improved)' if self.is_improved else ''}"
         )
-        if improved:
-            run.best_loss = row["val_loss"]
-            run.sure_lead = choose_sure_lead(self.lengths, self.data.validation.labels)
-            run.at_chance = why_at_chance(self.lengths, self.data.validation.labels)
-        self.save(best=improved)
 
     def save(self, best: bool = False) -> None:
-        """Save the checkpoint to resume from, and with `best` also the one that eval reads."""
+        with self.saving(best):
+            pass
+
+    @contextlib.contextmanager
+    def saving(self, best: bool) -> Iterator[dict[str, str]]:
+        """Yield the new checkpoints' prefixes by kind, and write those that the caller leaves."""
         session = self.network.session
-        values = session.run(session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES))
+        values = session.run(tf.global_variables())
         # Weights can be finite and yet so large that the next loss is not.
         trial, _ = self.network.score(self.data.validation[: self.run.settings.batch_size])
         if not all(np.isfinite(value).all() for value in [*values, trial["loss"]]):
             raise self.not_finite()
         self.run.seconds += time.monotonic() - self.saved_at
         self.saved_at = time.monotonic()
-        if self.strategy.is_chief:
-            kinds = ["latest", "best"] if best else ["latest"]
-            write_checkpoint(session, self.saver, self.options.folder, self.run, kinds)
+        if not self.strategy.is_chief:
+            yield {}
+            return
+        with saving(self.options.folder, self.run, latest=True, best=best) as prefixes:
+            yield prefixes
+            for prefix in prefixes.values():
+                self.saver.save(session, prefix, write_meta_graph=False, write_state=False)
 
     def not_finite(self) -> DivergedError:
         return DivergedError(

@@ -1,23 +1,18 @@
-"""The record of a new run: its data, and the settings that suit the data."""
+"""A new run: its data, the settings that hold for it, and its record."""
 
+from collections.abc import Container
 from dataclasses import replace
 
-from capsnet_support.arrays import ImageShape
+from capsnet_support.arrays import MNIST_CLASSES
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Dataset
-from capsnet_support.data.formats import Admit
 from capsnet_support.data.hashes import seen_hashes
-from capsnet_support.data.loading import load_data
-from capsnet_support.data.network_form import (
-    in_form_of,
-    needs_converting,
-)
+from capsnet_support.data.loading import Source, load_data, sizes_in_header
+from capsnet_support.data.network_form import in_form_of, needs_converting
 from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import say
-from capsnet_support.model.memory import training_memory_gb
-from capsnet_support.model.probe import probe_parts
-from capsnet_support.model.sizes import drawn_shape
-from capsnet_support.settings import Settings, as_flags
+from capsnet_support.messages import flag, say
+from capsnet_support.model.memory import Footprint
+from capsnet_support.settings import Settings, as_flags, constant_of, edits_since, refuse_idle
 from capsnet_support.training.auto_settings import (
     SMALLEST_BATCH,
     is_free,
@@ -29,96 +24,126 @@ from capsnet_support.training.auto_settings import (
 from capsnet_support.training.options import TrainOptions
 
 
-def with_smallest_batch(options: TrainOptions, settings: Settings) -> Settings:
-    """Where the data is to choose the batch size, it may choose one as small as this."""
-    if settings.suit_data and "batch_size" not in options.changes:
-        return replace(settings, batch_size=min(SMALLEST_BATCH, settings.batch_size))
-    return settings
+def source_of(options: TrainOptions, earlier: Run | None) -> Source:
+    if options.data is not None:
+        return options.data
+    return earlier.data if earlier else "mnist"
 
 
-def training_data(options: TrainOptions, earlier: Run | None, admit: Admit, own: bool) -> Dataset:
-    """`own` data must have the earlier run's classes; otherwise only its images need to fit."""
-    source = options.data
-    if source is None:
-        source = earlier.data if earlier else "mnist"
-    data = load_data(source, earlier, admit, any_classes=not own)
+def training_data(options: TrainOptions, earlier: Run | None, any_classes: bool = False) -> Dataset:
+    data = load_data(source_of(options, earlier), earlier, any_classes)
     if not len(data.train):
         raise CapsNetError(f"{data.source} has no images to train on; eval can score it")
     return data
 
 
-def settings_from_data(
-    options: TrainOptions, settings: Settings, data: Dataset
+def preset_for_data(options: TrainOptions, data: Dataset | None) -> str:
+    preset, reason = preset_for(data, options.changes.get("stem"))
+    say(f"Preset: {preset}, {reason}")
+    return preset
+
+
+def say_what_holds(
+    options: TrainOptions,
+    settings: Settings,
+    classes: int,
+    preset: str | None = None,
+    suited: Container[str] = (),
+) -> None:
+    """Name each edit to the script's constants that something else overrules."""
+    script, given = options.script, options.settings or preset
+    if script.classes not in (classes, MNIST_CLASSES):
+        say(
+            f"caps2_n_caps is {classes}, not {script.classes}, since the data has {classes} classes"
+        )
+    for name, edited in edits_since(script.article, {}).items():
+        if name in options.changes:
+            cause = f"{flag(name)} is given"
+        elif name in suited:
+            cause = f"the data chose it; {flag(name)} overrides that"
+        elif isinstance(given, str):
+            cause = f"the {given} preset sets it; {flag(name)} overrides that"
+        else:
+            cause = "the given settings have that" if given else "the earlier run had that"
+        if (value := getattr(settings, name)) != edited:
+            say(f"{constant_of(name)} is {value}, not {edited}, since {cause}")
+    if settings.stem != "article":
+        say(f"The {settings.stem} stem replaces conv1_params, conv2_params and caps_1_maps")
+    elif not settings.conv2_relu:
+        say("conv2 goes without the activation of conv2_params; --conv2-relu keeps it")
+
+
+def smallest_batch(options: TrainOptions, settings: Settings) -> int:
+    """Where the data is to choose the batch size, it may choose one as small as this."""
+    may_shrink = settings.suit_data and "batch_size" not in options.changes
+    return min(SMALLEST_BATCH, settings.batch_size) if may_shrink else settings.batch_size
+
+
+def suited_to_data(
+    options: TrainOptions, settings: Settings, data: Dataset, footprint: Footprint
 ) -> tuple[Settings, list[str]]:
     """Return the settings for this data, and the names of those that it chose."""
     kind, values = values_for(data, settings)
     values = {k: v for k, v in values.items() if is_free(k, settings, options.changes)}
-    settings = replace(settings, **values)
-    sizes = data.image_shape, len(data.class_names), settings.is_fast(options.fast)
     while (
-        "batch_size" in values
-        and settings.batch_size > SMALLEST_BATCH
-        and training_memory_gb(settings, *sizes) > options.memory_limit
+        values.get("batch_size", 0) > SMALLEST_BATCH
+        and footprint.gigabytes(values["batch_size"]) > options.memory_limit
     ):
-        values["batch_size"] = max(SMALLEST_BATCH, settings.batch_size // 2)
-        settings = replace(settings, **values)
+        values["batch_size"] = max(SMALLEST_BATCH, values["batch_size"] // 2)
     if values:
         say(f"Chosen for {len(data.train)} images of {kind}: {as_flags(values)}")
-    return settings, list(values)
+    return replace(settings, **values), list(values)
 
 
 def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     """`earlier` is the run whose weights this one starts from."""
-    base = options.article
+    settings = sizes = footprint = preset = None
     if earlier:  # what the earlier data chose is chosen anew
-        base = with_values_of(preset_of(earlier.settings), earlier.suited, earlier.settings)
-    if options.parts.routing:  # it replaces the earlier run's published one
-        base = replace(base, routing="dynamic")
-    has_recipe = bool(options.settings or earlier)
-    stem = options.changes.get("stem")
+        unsuited = with_values_of(preset_of(earlier.settings), earlier.suited, earlier.settings)
+        settings = options.settings_over(replace(earlier, settings=unsuited))
+    elif options.settings:
+        settings = options.settings_over(None)
+    if settings and (sizes := sizes_in_header(source_of(options, earlier))):
+        footprint = options.footprint(settings, sizes)  # before any pixel is unpacked
+        footprint.check(smallest_batch(options, settings), options.memory_limit)
 
-    def admit(image_shape: ImageShape, classes: int) -> None:
-        # The pixels are not yet read, so this judges by the preset that would need least.
-        lightest = "article" if stem == "article" else "deep"
-        settings = options.settings_over(base, None if has_recipe else lightest)
-        options.admit(with_smallest_batch(options, settings), image_shape, classes)
-
-    data = training_data(options, earlier, admit, own=not options.init_from)
-    converted = bool(earlier and needs_converting(data, earlier))
-    if earlier and converted:
-        data = in_form_of(data, earlier)
+    data = training_data(options, earlier, any_classes=bool(options.init_from))
+    converted_for = earlier if earlier and needs_converting(data, earlier) else None
+    if converted_for:
+        data = in_form_of(data, converted_for)
         say("The images have another background than the checkpoint's, and are brought to its form")
-    preset, reason = (None, "") if has_recipe else preset_for(data, stem)
-    settings = options.settings_over(base, preset)
-    sizes = data.image_shape, len(data.class_names)
-    options.admit(with_smallest_batch(options, settings), *sizes)
-    if preset:
-        say(f"Preset: {preset}, {reason}")
-    if settings.stem == "deep" and drawn_shape(settings, data.image_shape) != data.image_shape:
-        height, width, _ = drawn_shape(settings, data.image_shape)
+    if not settings:
+        preset = preset_for_data(options, data)
+        settings = options.settings_over(None, preset)
+    refuse_idle(settings, options.changes)
+    if not footprint or sizes != data.sizes:
+        footprint = options.footprint(settings, data.sizes)
+    if settings.stem == "deep" and footprint.drawn_shape != data.image_shape:
+        height, width, _ = footprint.drawn_shape
         say(f"The deep stem shrinks these images to {width}×{height}; --stem-side keeps more")
-    chosen: list[str] = []
+    suited: list[str] = []
     if settings.suit_data:
-        settings, chosen = settings_from_data(options, settings, data)
+        settings, suited = suited_to_data(options, settings, data, footprint)
+    footprint.check(settings.batch_size, options.memory_limit)
+    say_what_holds(options, settings, len(data.class_names), preset, suited)
     run = Run(
         settings,
         data.image_shape,
         data.class_names,
         data=data.source,
         data_fingerprint=data.fingerprint(),
-        preparation=earlier.preparation if earlier and converted else data.kind.preparation,
+        preparation=converted_for.preparation if converted_for else data.kind.preparation,
         init_from=options.origin,
         parts=options.parts.names(),
-        suited=chosen,
-        ground=earlier.ground if earlier and converted else data.kind.background,
+        task=options.task,
+        suited=suited,
+        edits=edits_since(options.script.article, {}),
+        ground=converted_for.ground if converted_for else data.kind.background,
         white=data.white,
         first_label=data.first_label,
         pixel_range=data.pixel_range,
         keeps_copies_together=True,
-        converted=converted,
+        converted=converted_for is not None,
         seen=seen_hashes(data, earlier.seen if earlier else {}),
-    )
-    run.probes = probe_parts(
-        options.build_graph, run, options.parts, settings.is_fast(options.fast)
     )
     return run, data

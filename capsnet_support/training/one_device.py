@@ -41,8 +41,9 @@ class Strategy:
         """`build` and `step` are the script's `build_graph` and `training_step`."""
         return build(settings)
 
-    def training_loss(self, tensors: Tensors) -> tf.Tensor:
-        return tensors["loss"]
+    def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """Of a training step's whole batch."""
+        return tensors["loss"], tensors["accuracy"]
 
     def shard(self, feed: Feed) -> Feed:
         return feed

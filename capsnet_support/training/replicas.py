@@ -8,7 +8,6 @@ checkpoints are one device's.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,17 +18,6 @@ from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf, tf2
 from capsnet_support.training.one_device import Feed, Strategy
-
-
-class AdamOnSums(tf.train.AdamOptimizer):  # type: ignore[misc]
-    """Adam, on gradients that the replicas have already computed."""
-
-    def __init__(self, rate: tf.Tensor, gradients: list[tuple[tf.Tensor, tf.Variable]]) -> None:
-        super().__init__(rate)
-        self.gradients = gradients
-
-    def compute_gradients(self, *arguments: Any, **options: Any) -> Any:
-        return self.gradients
 
 
 class Replicas(Strategy):
@@ -78,13 +66,14 @@ class Replicas(Strategy):
             pairs = zip(tf.gradients(loss, weights), weights, strict=True)
             found = {weight: gradient for gradient, weight in pairs if gradient is not None}
             trained[:] = found
-            return tf.concat([tf.reshape(each, [-1]) for each in (*found.values(), loss)], 0)
+            results = *found.values(), loss, shard.fraction * tensors["accuracy"]
+            return tf.concat([tf.reshape(each, [-1]) for each in results], 0)
 
         sums = self.sum_over_replicas(gradients_and_loss)
         if len(tf.global_variables()) > len(variables):
             raise CapsNetError("on several devices, a part must make variables by capsnet.variable")
-        *flat, loss = tf.split(sums, [*(math.prod(each.shape) for each in trained), 1])
-        self.loss = loss[0]
+        *flat, scores = tf.split(sums, [*(math.prod(each.shape) for each in trained), 2])
+        self.loss, self.accuracy = scores[0], scores[1]
         # Scoring needs none of the replicas, and one of them suffices to move the statistics.
         graph.get_collection_ref(FROM_WEIGHTS)[:] = from_weights
         updates = graph.get_collection_ref(tf.GraphKeys.UPDATE_OPS)
@@ -93,12 +82,11 @@ class Replicas(Strategy):
             (tf.reshape(gradient, weight.shape), weight)
             for gradient, weight in zip(flat, trained, strict=True)
         ]
-        rate = self.tensors["learning_rate"]
-        training_op = step(self.loss, rate, settings, AdamOnSums(rate, pairs))
+        training_op = step(self.loss, self.tensors["learning_rate"], settings, pairs)
         return self.tensors | {"training_op": training_op}
 
-    def training_loss(self, tensors: Tensors) -> tf.Tensor:
-        return self.loss
+    def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.loss, self.accuracy
 
     def shard(self, feed: Feed) -> Feed:
         """Cut the feed of the whole batch into one for this machine's replicas."""

@@ -9,7 +9,6 @@ from dataclasses import replace
 import capsnet
 from capsnet_support.model.layers import dense
 from capsnet_support.model.parts import Parts
-from capsnet_support.model.tensor_names import keep, named_tensors
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 
@@ -26,9 +25,16 @@ def baseline_settings(settings: Settings) -> Settings:
 def unsquashed_maps(
     X: tf.Tensor, settings: Settings, fast: bool, is_training: tf.Tensor
 ) -> tf.Tensor:
-    with named_tensors() as tensors:
-        capsnet.primary_capsules(X, settings, fast, is_training)
-    return tf.nn.relu(tensors["caps1_raw"])  # the paper's conv2 has only the squash after it
+    def relu(maps: tf.Tensor, axis: int, name: str) -> tf.Tensor:
+        return tf.nn.relu(maps, name)  # the paper's conv2 has only the squash after it
+
+    return capsnet.primary_capsules(X, settings, fast, is_training, squash=relu)
+
+
+def shape_of_W(maps: tf.Tensor, classes: int, settings: Settings) -> tf.Tensor:
+    """The head has no W. It reads only this shape, to take as many weights."""
+    shape = [1, maps.shape[1], classes, settings.caps2_dims, maps.shape[2]]
+    return tf.placeholder(tf.float32, shape, name="W")
 
 
 def cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
@@ -43,10 +49,15 @@ def baseline_parts(parts: Parts, settings: Settings) -> Parts:
     def dense_head(maps: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
         _, _, classes, dims, _ = W.shape
         flat = tf.reshape(maps, [-1, math.prod(maps.shape[1:])])  # B,N·8
-        # K·16 units take as many weights as W, which lies unused.
-        hidden = keep(dense(flat, classes * dims, "relu", "head", settings))
-        logits = keep(dense(hidden, classes, "linear", "logits", settings))  # B,K
+        hidden = dense(flat, settings, classes * dims, tf.nn.relu, "head")
+        logits = dense(hidden, settings, classes, None, "logits")  # B,K
         # Each class's probability is handed on as the length of a capsule.
         return tf.sigmoid(logits)[..., None] * tf.one_hot(0, dims)  # B,K,16
 
-    return replace(parts, primary_capsules=unsquashed_maps, routing=dense_head, loss=cross_entropy)
+    return replace(
+        parts,
+        primary_capsules=unsquashed_maps,
+        prediction_matrices=shape_of_W,
+        routing=dense_head,
+        loss=cross_entropy,
+    )

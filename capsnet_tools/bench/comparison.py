@@ -30,7 +30,7 @@ def settings_and_data(
     source: Source, settings: Settings | str | None, changes: dict[str, Any]
 ) -> tuple[Settings, Dataset]:
     """What `train` would choose. It is chosen once, so that all the networks share it."""
-    options = TrainOptions.of(source, settings, "", capsnet.build_graph, capsnet.ARTICLE, changes)
+    options = TrainOptions.of(capsnet.SCRIPT, source, settings, "", changes)
     if shared := changes.keys() - options.changes.keys() | {"routing"} & changes.keys():
         raise CapsNetError(f"{min(shared)} is not a setting that the networks can share")
     run, data = new_run(replace(options, fast=True), None)

@@ -14,8 +14,10 @@ from capsnet_support.checkpoint.read import holds_run, read_run
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.data.loading import Source
-from capsnet_support.model.memory import MEMORY_LIMIT_GB, check_memory
+from capsnet_support.model.memory import Footprint, default_limit_gb
+from capsnet_support.model.network import Trained
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
+from capsnet_support.model.stems import frozen_features
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 from capsnet_tools.bench.baseline import baseline_parts, baseline_settings
@@ -41,6 +43,7 @@ class Contender:
     folder: Path
     settings: Settings
     parts: Parts = DEFAULT_PARTS
+    task: str = Run.task
 
     @property
     def label(self) -> str:
@@ -74,19 +77,17 @@ class Contender:
 
     def seconds_per_step(self, data: Dataset, timing_seconds: float = 0.0) -> float:
         """The median of a few steps, and of more until they have taken `timing_seconds`."""
-        classes = len(data.class_names)
-        check_memory(self.settings, data.image_shape, classes, True, MEMORY_LIMIT_GB)
+        footprint = Footprint.of(capsnet.SCRIPT, self.settings, data.sizes, self.parts, fast=True)
+        footprint.check(self.settings.batch_size, default_limit_gb())
         next_batch = self.parts.batches or capsnet.training_batch
         with tf.Graph().as_default(), tf.Session() as session:
-            tensors = capsnet.build_graph(
-                self.settings, data.image_shape, classes, fast=True, parts=self.parts
-            )
+            tensors = capsnet.build_graph(self.settings, *data.sizes, fast=True, parts=self.parts)
 
             def step() -> None:
                 feed = training_feed(next_batch(data.train, self.settings, 0), tensors)
-                if "features" in tensors:  # training runs the frozen backbone only once
-                    shape = len(feed[tensors["X"]]), tensors["features"].shape[1]
-                    feed[tensors["features"]] = np.ones(shape)
+                if frozen := frozen_features(session.graph):  # training runs a backbone only once
+                    shape = len(feed[tensors["X"]]), frozen.features.shape[1]
+                    feed[frozen.features] = np.ones(shape)
                 session.run(tensors["training_op"], feed)
 
             session.run(tf.global_variables_initializer())
@@ -109,16 +110,15 @@ class Contender:
     def fit(self, source: Source) -> Run:
         """Train, or resume. A finished run is only checked against the settings and the parts."""
         parts = self.parts.given()
-        return capsnet.fit(source, self.settings, checkpoint=self.folder, fast=True, **parts)
+        return capsnet.fit(
+            source, self.settings, checkpoint=self.folder, fast=True, task=self.task, **parts
+        )
 
     def open(self, inner: str = "") -> capsnet.Network:
         """Its best weights, or those of a checkpoint inside its folder."""
-        return capsnet.restore(
-            self.folder / inner,
-            fast=True,
-            primary_capsules=self.parts.primary_capsules,
-            routing=self.parts.routing,
-        )
+        return Trained.read(
+            capsnet.SCRIPT, self.folder / inner, replace(self.parts, loss=None)
+        ).open(True)
 
     def effort(self) -> dict[str, float]:
         run = read_run(self.folder)

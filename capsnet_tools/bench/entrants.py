@@ -9,7 +9,7 @@ from typing import Any
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.parts import ROLES, name_of
 from capsnet_support.model.parts_file import load_parts
-from capsnet_support.settings import ROUTING_NAMES, Settings, as_settings
+from capsnet_support.settings import ROUTING_NAMES, Settings, changed, refuse_idle
 from capsnet_tools.bench.contenders import Contender
 
 # A name from NAMES, a .py file, a routing function, or `fit`'s arguments for parts and settings.
@@ -61,4 +61,6 @@ def contender_of(label: str, entrant: Entrant, settings: Settings, folder: Path)
         raise CapsNetError(f"{label} cannot have a seed of its own: the networks share theirs")
     functions = {role: changes.pop(role) for role in ROLES if callable(changes.get(role))}
     parts = load_parts(changes.pop("parts", None), **functions)
-    return Contender("", label, folder, as_settings(None, settings, changes), parts)
+    settings = changed(settings, changes)
+    refuse_idle(settings, changes)
+    return Contender("", label, folder, settings, parts)

@@ -32,7 +32,7 @@ class Scores:
 
 
 def count_parameters(network: capsnet.Network) -> int:
-    """Those that the classifier uses: not the decoder's, nor the baseline's idle `W`."""
+    """Those that the classifier uses, and so not the decoder's."""
     variables = network.session.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
     used = (each for each in variables if depends_on(network.tensors["caps2_output"], each))
     return sum(each.shape.num_elements() for each in used)

@@ -19,23 +19,21 @@ from typing import Any
 import numpy as np
 
 import capsnet
-from capsnet import ARTICLE
-from capsnet_support.arrays import MIN_IMAGE_SIDE
+from capsnet_support.arrays import MIN_IMAGE_SIDE, MNIST_CLASSES
 from capsnet_support.checkpoint.record import Run
-from capsnet_support.cli import at_least
+from capsnet_support.cli import add_memory_flag, at_least
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.memory import MEMORY_LIMIT_GB, training_memory_gb
+from capsnet_support.model.memory import Footprint
 from capsnet_support.model.network import METRICS, Network
 from capsnet_support.model.parts import Parts, training_feed
-from capsnet_support.settings import DEEP, Settings
+from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
 CONTENDERS = ("article", "einsum", "default", "fast", "deep")
 ON_CONV2D = ("article", "einsum")  # the listing as it is, and the usual way to write the network
-CLASSES = 10
 jobs: dict[str, Callable[[], object]] = {}  # what this process can be asked to time
 
 
@@ -45,12 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     side = at_least(MIN_IMAGE_SIDE)
     add("--image-sizes", type=side, nargs="+", default=[28], metavar="SIDE", help="(28)")
     add("--repeats", type=positive, default=15, help="timings of each contender (15)")
-    add(
-        "--memory-limit",
-        type=at_least(0.0),
-        default=MEMORY_LIMIT_GB,
-        help="in GB; a contender that would need more is skipped (%(default)g)",
-    )
+    add("--classes", type=at_least(2), default=MNIST_CLASSES, metavar="N", help="(%(default)s)")
+    add("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="(all)")
+    add_memory_flag(parser)
     add("--json", action="store_true", help="print one JSON object")
 
 
@@ -66,31 +61,34 @@ def route_by_einsum(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.
     return output[:, None, :, :, None]
 
 
-def contender_settings(name: str, batch_size: int) -> tuple[Settings, bool]:
-    """Return its settings, and whether it has the fast graph."""
-    settings = replace(DEEP if name == "deep" else ARTICLE, batch_size=batch_size)
-    return settings, name in ("fast", "deep")
+def contender(name: str, batch_size: int) -> tuple[Settings, Parts, bool]:
+    """Return its settings and parts, and whether it has the fast graph."""
+    preset = capsnet.PRESETS["deep" if name == "deep" else "article"]
+    parts = Parts(routing=route_by_einsum if name == "einsum" else None)
+    return replace(preset, batch_size=batch_size), parts, name in ("fast", "deep")
 
 
-def set_up_contender(name: str, batch_size: int, side: int) -> float:
-    """Build and warm a contender in this process, and return its peak megabytes in training."""
+def set_up_contender(name: str, batch_size: int, side: int, classes: int) -> dict[str, float]:
+    """Build and warm a contender in this process. Return its peak memory and its start's time."""
     import resource  # Windows has none, and the other commands must load there
 
-    settings, fast = contender_settings(name, batch_size)
-    parts = Parts(routing=route_by_einsum if name == "einsum" else None)
-    run = Run(settings, (side, side, 1), numbered_classes(CLASSES), preparation="resize")
+    settings, parts, fast = contender(name, batch_size)
+    run = Run(settings, (side, side, 1), numbered_classes(classes), preparation="resize")
+    started = time.perf_counter()
     with (
         tf.Graph().as_default(),
         plain_ops() if name in ON_CONV2D else contextlib.nullcontext(),
     ):
-        tensors = capsnet.build_graph(settings, run.image_shape, CLASSES, fast=fast, parts=parts)
+        tensors = capsnet.build_graph(settings, *run.sizes, fast=fast, parts=parts)
         session = tf.Session()
         session.run(tf.global_variables_initializer())
     pixels = np.random.RandomState(0).randint(0, 256, (2 * batch_size, side, side, 1))
-    split = Split(pixels, np.arange(len(pixels)) % CLASSES)
+    split = Split(pixels, np.arange(len(pixels)) % classes)
     feed = training_feed((split[:batch_size].images, split[:batch_size].labels), tensors)
     jobs["train"] = lambda: session.run([tensors["training_op"], tensors["loss"]], feed)
-    for _ in range(3):
+    jobs["train"]()
+    seconds = time.perf_counter() - started
+    for _ in range(2):
         jobs["train"]()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     network = Network(run, tensors, session)
@@ -100,7 +98,8 @@ def set_up_contender(name: str, batch_size: int, side: int) -> float:
     jobs["predict_two"] = lambda: network.predict(pixels[:2])
     for job in jobs_of(name):
         jobs[job]()
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    peak_mb = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return {"peak_mb": peak_mb, "first_step_seconds": seconds}
 
 
 def jobs_of(name: str) -> list[str]:
@@ -117,12 +116,14 @@ def summary(times: list[float]) -> dict[str, float]:
     return {"median": statistics.median(times), "min": min(times), "max": max(times)}
 
 
-def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[str, Any]:
+def compare(batch_size: int, side: int, options: argparse.Namespace) -> dict[str, Any]:
     """Give each contender a process, and let them take turns, so that noise falls on all."""
     names = []
-    for name in CONTENDERS:
-        settings, fast = contender_settings(name, batch_size)
-        if training_memory_gb(settings, (side, side, 1), CLASSES, fast) <= limit_gb:
+    for name in options.contenders:
+        settings, parts, fast = contender(name, batch_size)
+        sizes = (side, side, 1), options.classes
+        footprint = Footprint.of(capsnet.SCRIPT, settings, sizes, parts, fast)
+        if footprint.gigabytes(batch_size) <= options.memory_limit:
             names.append(name)
     results: dict[str, Any] = {}
     times: dict[tuple[str, str], list[float]] = {
@@ -132,9 +133,9 @@ def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[s
         spawn = multiprocessing.get_context("spawn")
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name in names:
-            peak = workers[name].submit(set_up_contender, name, batch_size, side).result()
-            results[name] = {"peak_mb": peak}
-        for _ in range(repeats):
+            task = name, batch_size, side, options.classes
+            results[name] = workers[name].submit(set_up_contender, *task).result()
+        for _ in range(options.repeats):
             for (name, job), samples in times.items():
                 samples.append(workers[name].submit(milliseconds, job).result())
     for name, result in results.items():
@@ -147,10 +148,10 @@ def compare(batch_size: int, side: int, repeats: int, limit_gb: float) -> dict[s
     return {"batch_size": batch_size, "image_size": side, "contenders": results}
 
 
-def print_comparison(case: dict[str, Any]) -> None:
+def print_comparison(case: dict[str, Any], names: list[str]) -> None:
     print(f"\nBatch {case['batch_size']}, {case['image_size']}×{case['image_size']} images")
     print(f"{'':8}{'training ms (range)':>24}{'':7}{'evaluation ms (range)':>24}{'':7}  peak MB")
-    for name in CONTENDERS:
+    for name in names:
         if not (result := case["contenders"].get(name)):
             print(f"{name:8} skipped: past --memory-limit")
             continue
@@ -177,10 +178,10 @@ def run(options: argparse.Namespace) -> None:
     cases = []
     for side, batch_size in itertools.product(options.image_sizes, options.batch_sizes):
         try:
-            cases.append(compare(batch_size, side, options.repeats, options.memory_limit))
+            cases.append(compare(batch_size, side, options))
         except BrokenProcessPool as error:
             raise CapsNetError("a contender was killed; lower --memory-limit") from error
         if not options.json:
-            print_comparison(cases[-1])
+            print_comparison(cases[-1], options.contenders)
     if options.json:
         print(json.dumps({"machine": machine, "repeats": options.repeats, "cases": cases}))

@@ -51,7 +51,7 @@ def one_step(device: str, settings: Settings, fast: bool, weights: Weights) -> l
         fetches = {name: tensors[name] for name in OUTPUTS}
         for weight, gradient in zip(trained, tf.gradients(tensors["loss"], trained), strict=True):
             fetches[weight.op.name] = gradient
-        feed = training_feed((images, np.arange(IMAGES) % 10), tensors)
+        feed = training_feed((images, np.arange(IMAGES) % capsnet.caps2_n_caps), tensors)
         results = []
         for _ in range(2):
             assign(session, variables, weights)

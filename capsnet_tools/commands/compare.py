@@ -3,7 +3,7 @@
 import argparse
 
 from capsnet_support.cli import add_settings_flags, at_least
-from capsnet_support.commands import given_settings
+from capsnet_support.commands import given_flags
 from capsnet_tools.bench.comparison import DEFAULT_OUTPUT, DEFAULT_SEEDS, compare
 from capsnet_tools.bench.entrants import NAMES
 
@@ -32,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    flags = given_flags(options)
     compare(
-        [*options.networks, *options.parts],
-        options.data,
-        options.preset,
-        seeds=options.seeds,
-        rates=options.rates,
-        output=options.output,
-        **given_settings(options),
+        [*flags.pop("networks"), *flags.pop("parts")], settings=flags.pop("preset", None), **flags
     )

@@ -5,21 +5,19 @@ import contextlib
 import filecmp
 import json
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import capsnet
-from capsnet_support.checkpoint.read import Weights, assign, checkpoint_step, read_checkpoint
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.checkpoint.read import assign, checkpoint_step
 from capsnet_support.checkpoint.write import save_weights, why_unwritten
-from capsnet_support.cli import DEFAULT_CHECKPOINT, add_parts_flag
+from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
 from capsnet_support.data.download import DOWNLOADS
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
-from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.parts import Parts
+from capsnet_support.model.layers import plain_ops, training_flag
+from capsnet_support.model.network import Trained
 from capsnet_support.model.parts_file import load_parts
-from capsnet_support.model.probe import check_parts_to_restore
 from capsnet_support.tf1 import muted_stderr, tf
 
 INPUT = "images"
@@ -35,39 +33,31 @@ DEFAULT_PATHS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--format", choices=DEFAULT_PATHS, required=True)
-    add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add_checkpoint_flag(parser)
     add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
     add_parts_flag(parser)
 
 
-@dataclass(frozen=True)
-class Trained:
-    run: Run
-    prefix: Path  # of the checkpoint that is exported
-    weights: Weights
-    parts: Parts
-
-
 def frozen_graph(trained: Trained) -> tf.Graph:
     """The classifier alone, with its weights as constants and plain names at both ends."""
-    names, classes = ["y_pred", "y_proba", "caps2_output"], len(trained.run.class_names)
+    run = trained.run
     # No branches for training, no tiles, and plain convolutions, which every runtime optimises.
     with tf.Graph().as_default(), tf.Session() as session, plain_ops():
-        X = tf.placeholder(tf.float32, [None, *trained.run.image_shape], name="X")
-        settings = replace(trained.run.settings, bfloat16=False)
-        capsnet.forward_pass(
-            X, settings, classes, fast=True, parts=trained.parts, is_training=tf.constant(False)
-        )
+        training_flag(fixed=False)
+        settings, parts = replace(run.settings, bfloat16=False), replace(trained.parts, loss=None)
+        tensors = capsnet.build_graph(settings, *run.sizes, fast=True, parts=parts, optimiser=False)
         assign(session, tf.global_variables(), trained.weights)
+        ends = [tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
+        names = [each.op.name for each in ends]
         definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
     with tf.Graph().as_default() as graph:
-        images = tf.placeholder(tf.float32, [None, *trained.run.image_shape], name=INPUT)
+        images = tf.placeholder(tf.float32, [None, *run.image_shape], name=INPUT)
         label, lengths, capsules = tf.import_graph_def(
-            definition, {"X": images}, [f"{name}:0" for name in names], name="capsnet"
+            definition, {"X": images}, [each.name for each in ends], name="capsnet"
         )
         tf.identity(label, name="class")
-        tf.reshape(lengths, [-1, classes], name="lengths")
-        tf.reshape(capsules, [-1, classes, settings.caps2_dims], name="capsules")
+        tf.reshape(lengths, [-1, len(run.class_names)], name="lengths")
+        tf.reshape(capsules, [-1, *ends[2].shape[2:4]], name="capsules")
     return graph
 
 
@@ -118,7 +108,7 @@ def write_weights(trained: Trained, path: Path) -> None:
     if step != checkpoint_step(run.best):
         shared.history = [row for row in run.history if row["step"] <= shared.step]
         shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
-    with capsnet.open_network(run, trained.weights, fast=True, parts=trained.parts) as network:
+    with trained.open(fast=True) as network:
         save_weights(network.session, path, shared)
 
 
@@ -139,8 +129,7 @@ def run(options: argparse.Namespace) -> None:
     for path in filter(Path.exists, (output, names)):
         raise CapsNetError(f"{path} exists; remove it, or choose another --output")
     tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
-    trained = Trained(*read_checkpoint(options.checkpoint), load_parts(options.parts))
-    check_parts_to_restore(trained.run, trained.parts, capsnet.build_graph, options.checkpoint)
+    trained = Trained.read(capsnet.SCRIPT, options.checkpoint, load_parts(options.parts))
     output.parent.mkdir(parents=True, exist_ok=True)
     try:
         # All is written beside the output and then renamed, so that a full disk leaves nothing.

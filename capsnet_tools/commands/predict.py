@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import capsnet
+from capsnet_support.checkpoint import record
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
 from capsnet_support.data import bundled
@@ -110,7 +111,7 @@ def run(options: argparse.Namespace) -> None:
         reader = None
         form = Form.of_run(network.run, options.preparation)
         if reads_pages(options, network, form.as_mnist):
-            is_reader = network.run.parts.get("batches") == "reader_batch"
+            is_reader = network.run.task == record.READER
             reader = network if is_reader else opened(shipped_network(READER))
         note(printable(f"Network: {options.checkpoint or default}"))
         inputs = read_inputs(options, form, network.run, reader is not None, failures)

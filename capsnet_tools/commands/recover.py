@@ -45,6 +45,7 @@ def surviving_record(folder: Path) -> tuple[Run, bool]:
 def go_back_to_best(run: Run) -> str:
     """It has the optimiser's variables too, so the run repeats the lost steps exactly."""
     run.latest, run.step, run.epoch_loss_sum = run.best, checkpoint_step(run.best) or 0, 0.0
+    run.epoch_accuracy_sum = 0.0
     run.history = [row for row in run.history if row["step"] <= run.step]
     run.seconds = run.history[-1]["seconds"] if run.history else 0.0
     return f"The latest checkpoint is lost; train resumes from the best, at step {run.step}"

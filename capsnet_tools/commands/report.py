@@ -14,19 +14,18 @@ import numpy as np
 
 import capsnet
 from capsnet import Network
-from capsnet_support.arrays import Array, ImageShape
-from capsnet_support.checkpoint.read import read_checkpoint
+from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.record import Run
-from capsnet_support.cli import DEFAULT_CHECKPOINT, add_parts_flag
+from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import numbered_names, write_together
 from capsnet_support.messages import flag, printable
+from capsnet_support.model.network import Trained
 from capsnet_support.model.parts import Parts
 from capsnet_support.model.parts_file import load_parts
-from capsnet_support.model.probe import check_parts_to_restore
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics, confusion_counts
 from capsnet_support.scoring.split import split_to_score
@@ -85,7 +84,7 @@ class Section:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder or prefix (%(default)s)")
+    add_checkpoint_flag(parser)
     add("--data", help="as for train (the run's)")
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--output", type=Path, default="report", help="a folder, or the .html itself (%(default)s)")
@@ -98,10 +97,6 @@ def confident_mistakes(labels: Array, lengths: Array) -> Array:
     return rows[wrong[rows]][:MOST_MISTAKES]
 
 
-def drawn_size(network: Network) -> ImageShape:
-    return drawn_shape(network.run.settings, network.run.image_shape)
-
-
 def nudged_drawings(network: Network, image: Array) -> Array:
     """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
     dims, winner = network.run.settings.caps2_dims, network.fetch("y_pred", image)[0]
@@ -109,7 +104,7 @@ def nudged_drawings(network: Network, image: Array) -> Array:
     inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
     feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
     drawings = network.session.run(network.tensors["decoder_output"], feed)
-    return np.reshape(drawings, (len(NUDGES), dims, *drawn_size(network)))
+    return np.reshape(drawings, (len(NUDGES), dims, *drawn_shape(network.tensors)))
 
 
 def decoder_sections(
@@ -119,7 +114,7 @@ def decoder_sections(
 
     run, names = network.run, figures.drawable_names(network.run.class_names)
     inputs, drawn = (
-        network.fetch(name, examples.images).reshape(-1, *drawn_size(network))
+        network.fetch(name, examples.images).reshape(-1, *drawn_shape(network.tensors))
         for name in ("X_flat", "decoder_output")
     )
     black = BLACK_RECONSTRUCTIONS * (run.settings.decoder_activation == "softmax")
@@ -165,7 +160,7 @@ def sections(network: Network, split: Split, lengths: Array) -> Iterator[Section
 
     run, predicted = network.run, lengths.argmax(axis=1)
     names = figures.drawable_names(run.class_names)
-    text = "Training's loss is the epoch's mean. The lowest validation loss picks the checkpoint."
+    text = "Training's scores are each epoch's means. The lowest validation loss picks the best."
     if run.history:
         yield Section("curves", "Training", text, figures.curves(run.history))
     else:
@@ -267,16 +262,16 @@ def run(options: argparse.Namespace) -> None:
 
     page = options.output if options.output.suffix == ".html" else options.output / "report.html"
     earlier_page = earlier_report(page)
-    run, _, weights = read_checkpoint(options.checkpoint)  # once, for a train may be replacing it
-    parts = load_parts(options.parts)
-    check_parts_to_restore(run, parts, capsnet.build_graph, options.checkpoint)
+    # It is read once, for a train may be replacing it.
+    trained = Trained.read(capsnet.SCRIPT, options.checkpoint, load_parts(options.parts))
+    run = trained.run
     split, is_seen = split_to_score(run, options.data, options.split)
-    with capsnet.open_network(run, weights, fast=True, parts=parts) as network:
+    with trained.open(fast=True) as network:
         _, lengths = network.score(split)
     results = classification_metrics(lengths, split.labels, run.class_names, is_seen)
     files: dict[Path, bytes] = {}
     with (
-        capsnet.open_network(run, weights, batch_size=1, parts=parts) as network,  # with tiles
+        trained.open(batch_size=1) as network,  # with tiles
         matplotlib.style.context(figures.STYLE),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # a crowded layout
     ):
@@ -290,7 +285,7 @@ def run(options: argparse.Namespace) -> None:
         summary=html.escape(summary_of(results, options.split)),
         classes=class_rows(results),
         sections=body,
-        settings=settings_rows(run, parts),
+        settings=settings_rows(run, trained.parts),
     )
     page.parent.mkdir(parents=True, exist_ok=True)
     write_together(files | {page: content.encode()})

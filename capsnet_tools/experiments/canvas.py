@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+import capsnet
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.errors import CapsNetError
-from capsnet_support.settings import PRESETS, Settings
+from capsnet_support.settings import Settings
 
 
 def framed(split: Split, margin: int) -> Split:
@@ -31,10 +32,10 @@ def on_canvas(data: Dataset, margin: int) -> Dataset:
 def canvas_settings(preset: str, data: Dataset, seed: int) -> Settings:
     """A preset with none of its augmentation, and with a stem that keeps the canvas's size."""
     return replace(
-        PRESETS[preset],
+        capsnet.PRESETS[preset],
         seed=seed,
         suit_data=False,
-        stem_side=max(PRESETS[preset].stem_side, *data.image_shape[:2]),
+        stem_side=max(capsnet.PRESETS[preset].stem_side, *data.image_shape[:2]),
         shift=0,
         warp=0.0,
         elastic=0.0,

@@ -13,6 +13,7 @@ from numpy.random import RandomState
 
 import capsnet
 from capsnet_support.arrays import Array, random_state
+from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.parts import Parts, training_feed
@@ -80,7 +81,7 @@ def pair_batch(
 ) -> dict[str, Any]:
     images, labels = capsnet.training_batch(train, settings, step)
     pairs = make_pairs(images, labels, train, random_state(settings.seed, "pairs", step))
-    return pair_values(pairs, classes, draws)
+    return pair_values(pairs, classes, draws) | {"accuracy": np.nan}  # it knows of one label only
 
 
 def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
@@ -147,7 +148,7 @@ def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> li
             reconstruction_error="sum",
             reconstruction_weight=0.0005,
         )
-        networks.append(Contender(preset, "capsules", folder / preset, settings, parts))
+        networks.append(Contender(preset, "capsules", folder / preset, settings, parts, PAIRS))
     first, *others = networks
     undrawn = replace(first, parts=replace(parts, batches=functools.partial(batches, draws=False)))
     return [first, undrawn.baseline(folder / f"{first.preset}-control"), *others]

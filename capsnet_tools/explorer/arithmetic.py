@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import capsnet
+from capsnet import round_suffix
 from capsnet_support.arrays import Array
-from capsnet_support.model.tensor_names import round_suffix
 from capsnet_tools.explorer.model import PARTS_OWN, Explored
 
 Index = tuple[int, ...]
@@ -64,7 +64,7 @@ def weighted_inputs(inputs: Array, weights: Array, bias: Any, activation: str) -
     return [
         f"Input × weight: {terms_sum(inputs, weights)}",
         f"Plus the bias {n(bias)}: {n(total)}",
-        last[activation],
+        last.get(activation, f"Then {activation}"),
     ]
 
 
@@ -73,23 +73,26 @@ def pixel(model: Explored, name: str, index: Index) -> list[str]:
     return [f"The pixel's value {n(255 * model[name][index])}, divided by 255"]
 
 
-@rule("conv1", "conv2")
+@rule("convolution")
 def convolution(model: Explored, name: str, index: Index) -> list[str]:
-    _, row, column, feature_map = index
-    source, stride = ("X", 1) if name == "conv1" else ("conv1", 2)
-    kernel = model[f"{name}/kernel"][..., feature_map]
-    top, left, side = stride * row, stride * column, len(kernel)
-    window = model[source][0, top : top + side, left : left + side]
-    activation = "relu" if name == "conv1" else model.run.settings.conv2_activation
-    place = f"Rows {top} to {top + side - 1} and columns {left} to {left + side - 1} of {source}"
-    bias = model[f"{name}/bias"][feature_map]
+    layer, (_, row, column, feature_map) = model.layer(name), index
+    assert layer is not None
+    source, kernel = model.name_of(layer.inputs), model[f"{name}/kernel"][..., feature_map]
+    padded = np.pad(model[source][0], [*layer.padding, (0, 0)])
+    top, left = row * layer.strides[0], column * layer.strides[1]
+    window = padded[top:, left:][: kernel.shape[0], : kernel.shape[1]]
+    top, left = top - layer.padding[0][0], left - layer.padding[1][0]
+    place = (
+        f"Rows {top} to {top + len(window) - 1} and columns {left} to {left + window.shape[1] - 1}"
+    )
+    zeros = ", with zeros outside it" * bool(np.any(layer.padding))
     return [
-        f"{place}, against kernel {feature_map}",
-        *weighted_inputs(window, kernel, bias, activation),
+        f"{place} of {source}{zeros}, against kernel {feature_map}",
+        *weighted_inputs(window, kernel, model[f"{name}/bias"][feature_map], layer.activation),
     ]
 
 
-@rule("stem", "down")
+@rule("stem")
 def normalised_convolution(model: Explored, name: str, index: Index) -> list[str]:
     size = " × ".join(map(str, model[f"{name}/kernel"].shape[:3]))
     mean, variance, bias = (
@@ -102,12 +105,11 @@ def normalised_convolution(model: Explored, name: str, index: Index) -> list[str
     ]
 
 
-@rule("hidden1", "hidden2", "decoder_output")
 def dense_layer(model: Explored, name: str, index: Index) -> list[str]:
-    inputs = model[model.names[model.names.index(name) - 1]][0]
-    activation = model.run.settings.decoder_activation if name == "decoder_output" else "relu"
+    layer = model.layer(name)
+    assert layer is not None
     weights, bias = model[f"{name}/kernel"][:, index[1]], model[f"{name}/bias"][index[1]]
-    return weighted_inputs(inputs, weights, bias, activation)
+    return weighted_inputs(model[model.name_of(layer.inputs)][0], weights, bias, layer.activation)
 
 
 @rule("caps1_raw", "caps1_output_expanded", "caps1_output_tile", "y_pred", "X_flat")
@@ -144,6 +146,9 @@ def squashed(model: Explored, name: str, index: Index) -> list[str]:
             index[3],
         )
     squared = float((vector**2).sum())
+    articles = squared / (1 + squared) * vector[place] / math.sqrt(squared + 1e-7)
+    if not math.isclose(articles, model[name][index], rel_tol=1e-3, abs_tol=1e-9):
+        return [f"‖s‖² = {terms_sum(vector, vector)}", "Then a squash that is not the article's"]
     return [
         f"‖s‖² = {terms_sum(vector, vector)}",
         f"‖s‖² / (1 + ‖s‖²) = {n(squared / (1 + squared))}, which is the new length",
@@ -261,12 +266,13 @@ def in_words(model: Explored, name: str) -> str:
         "reconstruction_mask": f"1 at the target, {answer}, and 0 elsewhere",
         "correct": f"Whether y, {label}, equals y_pred, {answer}",
         "accuracy": "The mean of correct, over this one image",
-    }[name]
+    }.get(name, "Computed by the line of the script that is shown")
 
 
 def explain(model: Explored, name: str, index: Index) -> dict[str, Any]:
     value = model[name][index]
-    found = RULES.get(model.family_of(name))
+    family = model.family_of(name)
+    found = RULES.get(family, dense_layer if model.layer(name) else None)
     steps = found(model, name, index) if found else [in_words(model, name)]
     return {
         "title": f"{at(name, *index) if index else name} = {n(value)}",

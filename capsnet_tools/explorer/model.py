@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.read import assign, find_checkpoint, read_checkpoint
+from capsnet_support.model.layers import Layer, layer_of
+from capsnet_support.model.network import Trained
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts
-from capsnet_support.model.probe import check_parts_to_restore
 from capsnet_support.model.sizes import drawn_shape
+from capsnet_support.model.stems import frozen_features
 from capsnet_support.model.tensor_names import family_of
 from capsnet_support.tf1 import tf
 from capsnet_tools.explorer.inputs import examples_for
@@ -25,37 +27,41 @@ from capsnet_tools.routing_trace import (
 PARTS_OWN = "part"
 TOY_SHAPE = (6, 2, 2)  # primary capsules, classes, dimensions
 SAME_FOR_EVERY_IMAGE = ("W_init", "W", "W_tiled")
-NOT_SHOWN = ("learning_rate", "is_training", "dropout")
+NOT_SHOWN = ("learning_rate", "is_training")
 
 
 class Explored:
     def __init__(self, checkpoint: str | Path, parts: Parts = DEFAULT_PARTS) -> None:
         self.checkpoint = checkpoint
-        self.run, self.prefix, weights = read_checkpoint(checkpoint)
-        check_parts_to_restore(self.run, parts, capsnet.build_graph, checkpoint)
-        self.network = capsnet.open_network(self.run, weights, batch_size=1, parts=parts)
+        trained = Trained.read(capsnet.SCRIPT, checkpoint, parts)
+        self.run, self.prefix, self.network = (
+            trained.run,
+            trained.prefix,
+            trained.open(batch_size=1),
+        )
         self.session, self.tensors = self.network.session, self.network.tensors
         self.has_default_stem = parts.primary_capsules is None
         self.has_default_routing = has_default_routing(self.network)
         self.names = [name for name in self.tensors if self.is_shown(name)]
-        for name, following in (("caps1_output", "W_init"), ("caps2_output", "y_proba")):
-            if name in self.names:  # a part's result is the last of that part's tensors
-                self.names.remove(name)
-                self.names.insert(self.names.index(following), name)
+        if "caps2_output" in self.names:  # it is listed last, and made before y_proba
+            self.names.remove("caps2_output")
+            self.names.insert(self.names.index("y_proba"), "caps2_output")
         self.grid = grid_of(self.network)
-        self.drawn_shape = drawn_shape(self.run.settings, self.run.image_shape)
+        self.drawn_shape = drawn_shape(self.tensors)
         self.examples = examples_for(self.run)
-        self.tracer = RoutingTracer(self.session, self.tensors["W"].shape[1:4])
-        self.toy_tracer = RoutingTracer(self.session, TOY_SHAPE)
-        with self.session.graph.as_default():
+        self.tracer = RoutingTracer(self.network, self.tensors["W"].shape[1:4])
+        self.toy_tracer = RoutingTracer(self.network, TOY_SHAPE)
+        with self.session.graph.as_default(), tf.variable_scope("", reuse=True):
             self.vectors = tf.placeholder(tf.float32, [None, 1])
-            self.squashed = capsnet.squash(self.vectors, axis=-1)
+            self.squashed = self.tracer.squash(self.vectors, axis=-1)
         self.first_W = self.session.run(self.tensors["W_init"])  # its first draw is the run's own
         self.forget()
 
     def is_shown(self, name: str) -> bool:
         if name == "caps2_output":  # the default routing's last round has it under another name
             return not self.has_default_routing
+        if name == "dropout" and frozen_features(self.session.graph):  # only training feeds it
+            return False
         shape = self.tensors[name].shape
         is_known = shape.rank is not None and shape[1:].is_fully_defined()
         return name not in NOT_SHOWN and is_known and self.tensors[name].dtype != tf.string
@@ -72,7 +78,16 @@ class Explored:
         place = self.names.index
         if any(place(before) < place(name) < place(after) for before, after in replaced):
             return PARTS_OWN
+        if (layer := self.layer(name)) and layer.strides:
+            return "stem" if layer.is_normalised else "convolution"
         return "loss" if name == "stock_loss" else family_of(name)
+
+    def layer(self, name: str) -> Layer | None:
+        return layer_of(self.tensors[name])
+
+    def name_of(self, tensor: tf.Tensor) -> str:
+        """Its name on the page, or else in the graph."""
+        return next((name for name in self.names if self.tensors[name] is tensor), tensor.op.name)
 
     def forget(self) -> None:
         self.shown: tuple[bytes, int | None] | None = None
@@ -139,5 +154,6 @@ class Explored:
 
     @property
     def stem_names(self) -> list[str]:
-        """The tensors between X and the capsules, if the layers are ours."""
-        return self.names[1 : self.names.index("caps1_raw")] if self.has_default_stem else []
+        """The convolutions between X and the capsules, if the layers are the script's."""
+        before = self.names[: self.names.index("caps1_output")]
+        return [name for name in before if self.family_of(name) in ("stem", "convolution")]

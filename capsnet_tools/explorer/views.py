@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import capsnet
+from capsnet import round_suffix
 from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.stem_plan import plan_stem
-from capsnet_support.model.tensor_names import axis_names, round_suffix
+from capsnet_support.model.sizes import axis_names
 from capsnet_tools.explorer.inputs import encoded_bytes
 from capsnet_tools.explorer.model import PARTS_OWN, TOY_SHAPE, Explored
 from capsnet_tools.explorer.source_lines import source_of_tensor
@@ -34,26 +35,13 @@ def picture(image: Array) -> Json:
 
 def layer_geometry(model: Explored) -> list[Json]:
     """For each layer, the steps from its input to its output: window, strides and padding."""
-    settings, size = model.run.settings, model.run.image_shape[:2]
-    if not model.has_default_stem:
-        return []
-    if settings.stem == "article":
-        params: dict[str, Json] = {"conv1": capsnet.conv1_params, "conv2": capsnet.conv2_params}
-        return [
-            {"name": name, "steps": [[each["kernel_size"], [each["strides"]] * 2, [0, 0]]]}
-            for name, each in params.items()
-        ]
     layers = []
-    for layer in (
-        plan_stem(model.run.image_shape, settings.stem_side) if settings.stem == "deep" else []
-    ):
-        window, axes = layer.kernel_shape[0], zip(layer.convolved, layer.strides, size, strict=True)
-        padding = [
-            max(0, (after - 1) * stride + window - before) // 2 for after, stride, before in axes
-        ]
-        pooling = [[2, [2, 2], [0, 0]]] if layer.pooled else []
-        layers.append({"name": layer.name, "steps": [[window, layer.strides, padding], *pooling]})
-        size = layer.size
+    for name in model.stem_names:
+        if layer := model.layer(name):
+            before = [zeros[0] for zeros in layer.padding]
+            pooling = [[[2, 2], [2, 2], [0, 0]]] if layer.is_pooled else []
+            step = [layer.kernel.shape.as_list()[:2], layer.strides, before]
+            layers.append({"name": name, "steps": [step, *pooling]})
     return layers
 
 
@@ -75,7 +63,7 @@ def description(model: Explored) -> Json:
             else source_of_tensor(name.removeprefix("stock_"))
         )
         tensors.append(
-            {"name": name, "shape": shape, "axes": axis_names(name, len(shape))}
+            {"name": name, "shape": shape, "axes": axis_names(name, model.tensors[name])}
             | {"family": model.family_of(name), "source": source}
         )
     return {
@@ -92,7 +80,7 @@ def description(model: Explored) -> Json:
         "decoder": run.settings.decoder_activation
         if run.settings.reconstruction_weight
         else "untrained",
-        "readsPairs": run.parts.get("batches") == "pair_batch",
+        "readsPairs": run.task == PAIRS,
         "views": offered_views(model),
         "ownStem": not model.has_default_stem,
         "ownLoss": model.network.parts.loss is not None,
@@ -120,8 +108,7 @@ def capsule_lengths(model: Explored) -> Array:
 
 def layer_maps(model: Explored) -> list[Any]:
     """Each layer's mean over its maps."""
-    maps = (model[name][0] for name in model.stem_names)
-    return [numbers(abs(each).mean(axis=-1)) for each in maps if each.ndim == 3]
+    return [numbers(abs(model[name][0]).mean(axis=-1)) for name in model.stem_names]
 
 
 def last_couplings(model: Explored) -> Any:
@@ -153,7 +140,7 @@ def tensor_slice(model: Explored, asked: Asked) -> Json:
     if name not in model.names:
         raise CapsNetError(f"this network has no tensor {name}")
     values, shown = model[name], [int(axis) for axis in asked["shown"][:2]]
-    axes = axis_names(name, values.ndim)
+    axes = axis_names(name, model.tensors[name])
     usual = {"primary capsule": chosen_capsule(model, asked), "class": chosen_class(model, asked)}
     if "map" in axes:
         usual["map"] = int(values.sum(axis=(0, 1, 2)).argmax())

@@ -122,7 +122,7 @@ def read_tables(folder: Path, tables: list[Path], options: ReadOptions) -> Label
 
 def from_arrays(found: PublishedSet, source: Path, options: ReadOptions) -> Labelled:
     options.refuse_to_replace(found.archives)
-    arrays = found.read(lambda image_shape, classes: None)
+    arrays = found.read()
     classes, pixel_range = checked_classes(arrays, None), stated_pixel_range(arrays)
     splits = []
     for split, pixels in checked_pixels(arrays, None).items():

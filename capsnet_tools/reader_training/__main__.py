@@ -6,11 +6,13 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 import capsnet
-from capsnet_support.arrays import MNIST_SHAPE, Array
+from capsnet_support.arrays import MNIST_SHAPE
+from capsnet_support.checkpoint.record import READER
 from capsnet_support.cli import Parser, at_least, run_command
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
@@ -32,10 +34,9 @@ def validate_with_non_digits(
     return {"loss": scores["margin_loss"], "accuracy": float((answers == examples.labels).mean())}
 
 
-def reader_batch(
-    train: Split, settings: Settings, step: int, *, examples: Split
-) -> tuple[Array, Array]:
-    return capsnet.training_batch(examples, settings, step)
+def reader_batch(train: Split, settings: Settings, step: int, *, examples: Split) -> dict[str, Any]:
+    images, labels = capsnet.training_batch(examples, settings, step)
+    return {"X": images, "y": labels, "accuracy": np.nan}  # it would count each non-digit as wrong
 
 
 def train_reader(options: argparse.Namespace) -> None:
@@ -66,6 +67,7 @@ def train_reader(options: argparse.Namespace) -> None:
         settings,
         checkpoint=options.checkpoint,
         init_from="pretrained-deep",
+        task=READER,
         batches=functools.partial(reader_batch, examples=train),
         validation=functools.partial(validate_with_non_digits, examples=validation),
     )

@@ -54,8 +54,8 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
 ):
     fed = []
 
-    def after_step(monitor, loss, images, original=Monitor.after_step):
-        original(monitor, loss, images)
+    def after_step(monitor, *results, original=Monitor.after_step):
+        original(monitor, *results)
         if len(fed) == 4:  # in the second network's first epoch
             raise Interrupted(2)
 
@@ -64,7 +64,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
         fed.append((settings.seed, step, images.tobytes()))
         return images, labels
 
-    monkeypatch.setattr("capsnet_support.training.start.training_batch", recorded)
+    monkeypatch.setattr("capsnet_support.training.monitor.training_batch", recorded)
     monkeypatch.setattr(Monitor, "after_step", after_step)
     asked = {"epochs": 1, "batch_size": 7, "shift": 1, "seed": 5, "seeds": 2, "output": tmp_path}
     with pytest.raises(Interrupted):
@@ -86,7 +86,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
         assert (row["Test error, %"], row["Spread"]) == pytest.approx(
             (each.mean(), stats.tstd(each))
         )
-        assert row["Parameters"] == 82 * 256 + (81 * 256 + 1) * 256 + 32 * 3 * 16 * 8
+        assert row["Parameters"] == 82 * 32 + (81 * 32 + 1) * 32 + 4 * 3 * 16 * 8
     assert rows[1]["Difference"] == pytest.approx(errors[1].mean() - errors[0].mean())
     assert (
         next(iter(json.loads((tmp_path / "results.json").read_text())["tables"].values())) == rows
@@ -169,7 +169,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     before = outcome(run)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0].replace("sharpness * raw", "-sharpness * raw"))
     flags = ["--data", tiny, "--preset=tuned", "--w-stddev=1", "--epochs=1"]
-    tool("compare", "sharpened.py", "dynamic", *flags).refused("another function")
+    tool("compare", "sharpened.py", "dynamic", *flags).refused("the network has changed")
     assert outcome(run) == before
 
 

@@ -12,32 +12,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import narrow
 import pytest
+from children import child
 from helpers import (
+    NARROW,
     ROOT,
-    SCRIPT,
     TINY_FLAGS,
     cut,
     files_limited_to,
     outcome,
     run_file,
-    training_process,
-    wait_for,
 )
 
 import capsnet
 from capsnet_support.checkpoint import read
 from capsnet_support.checkpoint.read import find_checkpoint
-from capsnet_support.training.signals import deferred_signals
-
-KILLED_AT = """
-import os, sys, capsnet
-def strike(event, arguments):
-    if event == sys.argv[1] and sys.argv[2] in str(arguments[0]):
-        os.kill(os.getpid(), 9)
-sys.addaudithook(strike)
-capsnet.main(sys.argv[3:])
-"""
+from capsnet_support.signals import deferred_signals
 
 
 def states(folder):
@@ -45,13 +36,13 @@ def states(folder):
 
 
 def test_kills_in_the_middle_of_saves_lose_nothing(cli, tiny, tiny_run, tmp_path):
-    flags = ["train", f"--checkpoint={tmp_path}", f"--data={tiny}", *TINY_FLAGS, "--save-every=0"]
+    flags = [f"--checkpoint={tmp_path}", f"--data={tiny}", *TINY_FLAGS, "--save-every=0"]
     for event, name, latest, unnamed in [
         ("os.remove", "latest-0", "latest-1", {"latest-0"}),  # switched, and not yet tidied
         ("open", "best-3", "latest-2", {"latest-3", "best-3"}),  # written, and not yet switched
     ]:
-        command = [sys.executable, "-c", KILLED_AT, event, name, *flags]
-        assert subprocess.run(command, cwd=ROOT, capture_output=True).returncode == -signal.SIGKILL
+        with child(narrow.train_until_killed, event, name, *flags) as training:
+            assert training.result().status == -signal.SIGKILL
         assert run_file(tmp_path)["latest"] == latest
         assert states(tmp_path) == {latest, *unnamed}
         cli("eval", "--checkpoint", tmp_path).ok()
@@ -71,7 +62,7 @@ def test_output_that_closes_saves_the_run(make_ends, tiny, tmp_path):
         "--batch-size=1",
         "--epochs=1000",
     ]
-    command = [sys.executable, SCRIPT, "train", *flags]
+    command = [sys.executable, NARROW, "train", *flags]
     with subprocess.Popen(command, stdout=theirs, stderr=subprocess.PIPE) as process:
         os.close(theirs)
         opening = os.read(ours, 8)
@@ -93,11 +84,11 @@ def test_under_nohup_a_hangup_is_still_ignored():
 def test_readers_beside_a_train_that_saves_at_every_step(cli, tool, tiny, tmp_path):
     flags = [f"--data={tiny}", *TINY_FLAGS, "--batch-size=1", "--epochs=1000", "--save-every=0"]
     run = ["--checkpoint", tmp_path]
-    with training_process(tmp_path, *flags) as process:
-        wait_for(process, tmp_path, "latest-2.index")
+    with child(narrow.train, *run, *flags) as training:
+        training.wait_until((tmp_path / "history.csv").exists)
         cli("eval", *run).ok()
         tool("predict", ROOT / "docs" / "images" / "digit.jpg", *run).ok()
-        assert process.poll() is None and run_file(tmp_path)["step"] > 0
+        assert training.process.is_alive() and run_file(tmp_path)["step"] > 0
 
 
 def test_a_state_replaced_just_before_it_is_opened(cli, tiny, tmp_path, monkeypatch):
@@ -196,7 +187,7 @@ def test_a_file_system_without_locks_gets_a_note(message, cli, run_copy, monkeyp
 def test_eval_is_judged_by_what_it_needs(cli, digit_run):
     flags = ["eval", "--fast", "--checkpoint", digit_run, "--batch-size=3000"]
     assert cli(*flags, "--json").json()["examples"] == 1000
-    cli(*flags, "--memory-limit=1.5").refused("batches of 1000", "GB of memory")
+    cli(*flags, "--memory-limit=0.9").refused("batches of 1000", "GB of memory")
 
 
 @pytest.mark.parametrize("content", [b"", b"[", b"7"])

@@ -3,8 +3,10 @@ import os
 import shutil
 import signal
 
+import narrow
 import numpy as np
 import pytest
+from children import child
 from helpers import (
     ARTICLE_RECORD,
     SCRIPT,
@@ -16,8 +18,6 @@ from helpers import (
     outcome,
     run_file,
     saved_arrays,
-    training_process,
-    wait_for,
 )
 
 import capsnet
@@ -62,21 +62,21 @@ def test_a_worse_epoch_after_a_resume_leaves_the_best_alone(cli, run_copy):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_a_second_train_is_refused(number, cli, tiny, tmp_path):
     flags = [f"--data={tiny}", *TINY_FLAGS, "--epochs=1000"]
-    with training_process(tmp_path / "run", *flags) as process:
-        wait_for(process, tmp_path, "run/history.csv")
+    with child(narrow.train, "--checkpoint", tmp_path / "run", *flags) as training:
+        training.wait_until((tmp_path / "run" / "history.csv").exists)
         cli("train", "--checkpoint", tmp_path / "run").refused("in use")
-        process.send_signal(number)
-        out, err = process.communicate()
-    assert (process.returncode, err) == (128 + number, "")
+        os.kill(training.process.pid, number)
+        result = training.result()
+    assert (result.status, result.err) == (128 + number, "")
     step = run_file(tmp_path / "run")["step"]
-    assert f"Saved at step {step};" in out
+    assert f"Saved at step {step};" in result.out
     for name in ("run", "whole"):
         cli("train", "--checkpoint", tmp_path / name, *flags, "--max-steps", step + 1).ok()
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
 
 
 def test_a_save_that_runs_out_of_room_spares_the_run(cli, tiny_run, run_copy):
-    with files_limited_to(10**7):
+    with files_limited_to(10**6):
         result = cli("train", "--checkpoint", run_copy, "--epochs=3")
     result.refused("cannot save", "File too large")
     assert "disk" not in result.err.replace(str(run_copy), "")
@@ -150,7 +150,9 @@ def listing_prefix(tmp_path_factory):
     return prefix
 
 
-def test_the_listings_own_checkpoint_evaluates_and_trains_on(cli, listing_prefix, digits, tmp_path):
+def test_the_listings_own_checkpoint_evaluates_and_trains_on(
+    cli, listing_prefix, digits, tmp_path, full_size
+):
     x, y = article_images(digits), ARTICLE_RECORD["labels"]
     np.savez(tmp_path / "eight.npz", x_train=x, y_train=y, x_val=x, y_val=y, x_test=x, y_test=y)
     flags = ["--checkpoint", listing_prefix, "--data", tmp_path / "eight.npz"]
@@ -161,7 +163,7 @@ def test_the_listings_own_checkpoint_evaluates_and_trains_on(cli, listing_prefix
     assert (saved_arrays(listing_prefix, "latest")["W/Adam"] == 0.5).all()
 
 
-def test_format_1_opens_whole(cli, listing_prefix, digits, tmp_path):
+def test_format_1_opens_whole(cli, listing_prefix, digits, tmp_path, full_size):
     """format_1_run.json is frozen: every later release must read it."""
     shutil.copy(SCRIPT.parent / "tests" / "released" / "format_1_run.json", tmp_path / "run.json")
     for path in listing_prefix.parent.glob("my_capsule_network.*"):

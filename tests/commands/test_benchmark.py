@@ -32,7 +32,7 @@ def test_the_baseline_is_the_listing_on_conv2d(name, convolutions, monkeypatch):
 
     monkeypatch.setattr(tf, "Session", record_and_stop)
     with pytest.raises(InterruptedError):
-        benchmark.set_up_contender(name, 50, 28)
+        benchmark.set_up_contender(name, 50, 28, 10)
     ops = graphs[0].get_operations()
     assert sum(op.type == "Conv2D" for op in ops) == convolutions
     assert "W_tiled" in [op.name for op in ops]
@@ -46,6 +46,7 @@ def test_a_contender_that_takes_a_quarter_of_the_time_is_four_times_as_fast(tool
         def submit(self, function, *arguments):
             if function is benchmark.set_up_contender:
                 self.cost = {"article": 800, "fast": 200}[arguments[0]]
+                return mock.Mock(result=lambda: {"peak_mb": self.cost})
             return mock.Mock(result=lambda: self.cost)
 
     monkeypatch.setattr(benchmark, "CONTENDERS", ("article", "fast"))

@@ -68,7 +68,8 @@ def test_the_report_and_the_explorer_show_nothing_of_the_replaced_steps(
 def test_a_run_resumes_exactly_from_the_file_as_an_editor_saves_it(parts_run, cli, tiny, tmp_path):
     saved = tmp_path / "mes pièces.py"
     saved.write_bytes(b"\xef\xbb\xbf" + OWN_PARTS.read_bytes().replace(b"\n", b"\r\n"))
-    flags = ["--data", tiny, "--checkpoint", tmp_path / "run", "--preset=deep", "--epochs=1"]
+    flags = ["--data", tiny, "--checkpoint", tmp_path / "run", "--preset=tuned", "--epochs=1"]
+    flags.append("--batch-size=8")
     cli("train", *flags, "--parts", OWN_PARTS, "--max-steps=1").ok()
     cli("train", *flags).refused("--parts")
     cli("train", *flags, "--parts", saved).ok()
@@ -97,7 +98,7 @@ def test_a_default_checkpoint_takes_another_routing_and_says_so(tiny_run, cli, t
 def test_a_changed_file_is_refused(parts_run, cli, tmp_path):
     changed = tmp_path / "changed.py"
     changed.write_text(OWN_PARTS.read_text().replace("poses[..., 0]", "poses[..., 1]"))
-    cli("eval", "--checkpoint", parts_run, "--parts", changed).refused("does not compute")
+    cli("eval", "--checkpoint", parts_run, "--parts", changed).refused("the network has changed")
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w(som
         -np.log(np.where(is_present, chances, 1 - chances)).sum() / 3, 1e-4
     )
     np.testing.assert_allclose(lengths[:, 0, :, 0], chances, atol=1e-4)
-    assert weights["head/kernel"].size == weights["W"].size
+    assert "W" not in weights and weights["head/kernel"].size == maps.shape[1] * 10 * 16
 
 
 def test_the_baselines_convolutions_take_steps_as_large_as_the_capsules(some, tmp_path):

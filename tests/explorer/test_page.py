@@ -4,12 +4,12 @@ import contextlib
 import os
 import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from children import child
 from helpers import AWKWARD_NAMES, OWN_PARTS, ROOT
+from narrow import explore, full_size
 from playwright.sync_api import expect, sync_playwright
 
 import capsnet
@@ -19,20 +19,9 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 
 @contextlib.contextmanager
-def exploring(*arguments):
-    command = [
-        sys.executable,
-        "-m",
-        "capsnet_tools",
-        "explore",
-        "--no-browser",
-        *map(str, arguments),
-    ]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
-        finally:
-            server.kill()
+def exploring(*flags):
+    with child(explore, *flags) as server:
+        yield server.wait_until(lambda: re.search(r"http://127\.0\.0\.1:\d+/", server.printed()))[0]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +40,9 @@ def address(browser):
 
 @pytest.fixture(scope="module")
 def network():
-    with capsnet.restore("pretrained") as opened:
+    with full_size():
+        opened = capsnet.restore("pretrained")
+    with opened:
         yield opened
 
 

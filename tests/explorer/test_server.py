@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from explored import ASKED, assert_every_view_answers
 from helpers import SCRIPT
+from narrow import full_size
 
 import capsnet
 from capsnet_tools.explorer.model import Explored
@@ -12,7 +13,8 @@ from capsnet_tools.explorer.server import create_app
 
 @pytest.fixture(scope="module")
 def client():
-    return create_app(Explored("pretrained")).test_client()
+    with full_size():
+        return create_app(Explored("pretrained")).test_client()
 
 
 def test_any_checkpoint_can_be_explored(named_run, wide_run, tmp_path):

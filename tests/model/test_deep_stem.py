@@ -1,18 +1,17 @@
 """The deep stem, its optimiser, and transfer to other classes."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import reference
 from helpers import outcome, run_file, saved_arrays, some_digits
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import capsnet
 from capsnet import tf
-from capsnet_support.model import muon, sizes
-from capsnet_support.model.memory import check_memory, training_memory_gb
+from capsnet_support.model import muon
+from capsnet_support.model.memory import Footprint
+from capsnet_support.model.parts import Parts
 
 DEEP = capsnet.PRESETS["deep"]
 
@@ -97,21 +96,21 @@ def test_bfloat16_learns_and_is_scored_in_float32(cli, few, tmp_path):
         assert network.tensors["stem1"].dtype == tf.float32
 
 
+@settings(max_examples=4)
 @example(rows=17, columns=17)
 @example(rows=256, columns=17)
+@example(rows=227, columns=227)
+@example(rows=35, columns=130)
 @given(rows=st.integers(17, 256), columns=st.integers(17, 256))
-def test_every_size_ends_in_a_small_grid(rows, columns):
-    down, across, capsules = sizes.capsule_grid(DEEP, (rows, columns, 3))
-    assert 4 <= min(down, across) <= max(down, across) <= 13
-    assert down * across * capsules <= 1200
-
-
-@pytest.mark.parametrize("shape", [(17, 17, 1), (22, 33, 3), (227, 227, 3), (35, 130, 1)])
-def test_the_graph_has_the_planned_sizes(shape):
+def test_every_size_ends_in_a_small_grid_and_a_small_drawing(rows, columns):
     with tf.Graph().as_default():
-        t = capsnet.build_graph(DEEP, shape, 2, fast=True, optimiser=False)
-    assert t["caps1_output"].shape[1] == np.prod(sizes.capsule_grid(DEEP, shape))
-    assert t["X_flat"].shape[1] == np.prod(sizes.drawn_shape(DEEP, shape))
+        t = capsnet.build_graph(DEEP, (rows, columns, 3), 2, fast=True, optimiser=False)
+    _, down, across, _ = t["stem6"].shape
+    assert 4 <= min(down, across) <= max(down, across) <= 13
+    assert t["caps1_output"].shape[1] == down * across * 16 <= 1200
+    while max(rows, columns) > 33:
+        rows, columns = ((side + 1) // 2 if side > 33 else side for side in (rows, columns))
+    assert t["X_flat"].shape[1] == rows * columns * 3
 
 
 def test_a_stem_that_keeps_a_larger_image_whole_opens_without_its_record(tmp_path):
@@ -124,9 +123,12 @@ def test_a_stem_that_keeps_a_larger_image_whole_opens_without_its_record(tmp_pat
 
 
 def test_a_large_task_is_admitted_in_smaller_batches_if_need_be(few, tmp_path):
-    check_memory(DEEP, (227, 227, 3), 196, fast=True, limit_gb=16)
+    def footprint(*sizes):
+        return Footprint.of(capsnet.SCRIPT, DEEP, sizes, Parts(), fast=True)
+
+    assert footprint((227, 227, 3), 196).gigabytes(100) < 16
     x, y = np.random.RandomState(0).rand(400, 17, 17), np.arange(400) % 2
-    limit = training_memory_gb(replace(DEEP, batch_size=20), (17, 17, 1), 2, fast=True)
+    limit = footprint((17, 17, 1), 2).gigabytes(20)
     run = capsnet.fit((x, y), "deep", checkpoint=tmp_path, max_steps=0, memory_limit=limit)
     assert run.settings.batch_size == 18  # half of a tenth of 360
 

@@ -34,7 +34,7 @@ def outputs_and_gradients(chosen, images, classes, fast=False):
         session.run(tf.variables_initializer(variables))
         # Keep each ReLU firmly on or off: at its kink, rounding decides the gradient.
         for bias, size in ((variables[1], 0.5), (variables[3], 3.0)):
-            session.run(bias.assign(np.resize([size, -size, size], 256)))
+            session.run(bias.assign(np.resize([size, -size, size], bias.shape[0])))
         labels = np.arange(len(images)) % classes
         return session.run(fetches, {t["X"]: images, t["y"]: labels, t["mask_with_labels"]: True})
 
@@ -113,7 +113,7 @@ def test_each_graph_goes_on_from_the_others_checkpoint(cli, digits, tmp_path):
         assert found["accuracy"] == expected["accuracy"]
 
 
-def test_conv1_can_be_fetched_and_fed_on_either_side_of_winograd(digits):
+def test_conv1_can_be_fetched_and_fed_on_either_side_of_winograd(digits, full_size):
     weights, images = article_weights(), article_images(digits)[:2]
     conv1 = reference.convolve(images, weights["conv1/kernel"], weights["conv1/bias"], 1).clip(0)
     conv2 = reference.convolve(conv1[::-1], weights["conv2/kernel"], weights["conv2/bias"], 2)

@@ -7,6 +7,7 @@ import capsnet
 from capsnet import tf
 from capsnet_support.model.layers import plain_ops
 
+pytestmark = pytest.mark.usefixtures("full_size")
 both_graphs = pytest.mark.parametrize("fast", [False, True], ids=["article", "fast"])
 
 # The article's tensors, in its order.

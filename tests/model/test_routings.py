@@ -12,8 +12,8 @@ from runtimes import RUNTIMES
 
 import capsnet
 from capsnet import CapsNetError, tf
-from capsnet_support.model.parts import as_class_capsules
-from capsnet_support.model.tensor_names import named_tensors
+from capsnet_support.model.parts import Parts
+from capsnet_support.model.tensor_names import NamedTensors
 from capsnet_support.settings import ROUTING_NAMES
 
 PUBLISHED = ROUTING_NAMES[1:]
@@ -24,8 +24,10 @@ def routed(routing, u, W, rounds, rng=None):
     with tf.Graph().as_default(), tf.Session() as session:
         inputs = tf.placeholder(tf.float32, [None, *u.shape[1:]])
         matrices = tf.constant(W[None], tf.float32)
-        with named_tensors() as tensors:
-            output = as_class_capsules(routing(inputs, matrices, rounds), matrices)
+        with capsnet.SCRIPT.building(capsnet.ARTICLE) as named_tensors:
+            steps = capsnet.SCRIPT.steps(capsnet.ARTICLE, Parts(routing=routing))
+            output = steps.routing(inputs, matrices, rounds)
+            tensors = named_tensors()
         session.run(tf.global_variables_initializer())
         for each in tf.global_variables() if rng else []:
             each.load(rng.normal(size=each.shape), session)
@@ -133,11 +135,13 @@ def test_class_capsules_of_another_size_are_the_papers_formulas(cli, tiny, tiny_
 
 def test_further_layers_have_their_own_variables_and_route_as_the_paper_does():
     u = reference.squash(np.random.RandomState(0).normal(0, 0.6, (2, 200, 8)))
-    with tf.Graph().as_default(), tf.Session() as session, named_tensors() as tensors:
+    with tf.Graph().as_default(), tf.Session() as session:
+        named_tensors = NamedTensors(capsnet.SCRIPT.names)
         first = capsnet.capsule_layer(tf.constant(u, tf.float32), 12, 10, "first", rounds=3)
         for name in ("second", "third"):
             capsnet.capsule_layer(first, 4, 6, name, capsnet.ROUTINGS["em"])
         session.run(tf.global_variables_initializer())
+        tensors = named_tensors()
         found, weights = session.run([first, {v.op.name: v for v in tf.global_variables()}])
     assert [(name, each.shape) for name, each in tensors.items()] == [
         ("first", (2, 12, 10)),

@@ -11,6 +11,7 @@ from helpers import DIGITS, ROOT, run_file, saved_arrays
 import capsnet
 from capsnet_support.checkpoint.read import find_checkpoint
 
+pytestmark = pytest.mark.usefixtures("full_size")
 PRETRAINED, DEEP = ROOT / "checkpoints" / "pretrained", ROOT / "checkpoints" / "pretrained-deep"
 OVERLAP = ROOT / "checkpoints" / "pretrained-overlap"
 

@@ -35,7 +35,7 @@ def paper(width, height, shade=245):
     return Image.new("L", (width, height), shade)
 
 
-def test_signs_gaps_and_touching_digits(read, digits, tool, tmp_path):
+def test_signs_gaps_and_touching_digits(full_size, read, digits, tool, tmp_path):
     texts = ["2305", "3.75", "12,50", "-42", "25 360", "7"]
     pages = [write_row(paper(760, 160), text, 60, 50, 60, digits) for text in texts]
     pages.append(write_row(paper(360, 160), "3600", 60, 50, 60, digits, advance=0.62))

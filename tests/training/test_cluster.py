@@ -2,16 +2,15 @@
 
 import contextlib
 import json
-import os
 import shutil
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
+import cluster_worker
 import numpy as np
 import pytest
-from helpers import ROOT, Result, assert_same_up_to_rounding, run_file, without_kinks
+from children import child
+from helpers import assert_same_up_to_rounding, run_file, shallow_stem, without_kinks
 
 # An epoch of the tiny set is batches of 17 and 1, so one worker has no share of the last.
 FLAGS = ["--preset=deep", "--epochs=3", "--batch-size=17", "--save-every=0"]
@@ -23,9 +22,9 @@ NO_SIGNAL = (-1, 0)
 
 @pytest.fixture(scope="module")
 def in_namespace():
-    """What to put before a command, so that it can reach nothing but its own loopback."""
-    if not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
-        pytest.skip("a network namespace needs Linux's unshare, nsenter and ip")
+    """A process whose network has nothing but its own loopback, for the workers to join."""
+    if not all(map(shutil.which, ("unshare", "ip"))):
+        pytest.skip("a network namespace needs Linux's unshare and ip")
     command = [
         "unshare",
         "--map-root-user",
@@ -37,7 +36,7 @@ def in_namespace():
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
             pytest.skip("this system does not let a user make a network namespace")
-        yield ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        yield holder.pid
 
 
 @pytest.fixture
@@ -52,29 +51,21 @@ def two_workers(in_namespace, tiny, tmp_path):
             cluster = {"worker": ADDRESSES[1:], "chief": ADDRESSES[:1]}
             tasks = [("chief", 0), ("worker", 0)]
         with contextlib.ExitStack() as stack:
-            processes = []
+            workers = []
             for index, (job, task) in enumerate(tasks):
                 config = json.dumps({"cluster": cluster, "task": {"type": job, "index": task}})
                 flags = [f"--data={tiny}", f"--checkpoint={tmp_path / str(index)}", *FLAGS]
-                script = [sys.executable, Path(__file__).with_name("worker.py"), *signals[index]]
-                variables = {"TF_CONFIG": config, "SILENT_SECONDS": str(silent_seconds)}
-                process = subprocess.Popen(
-                    [*in_namespace, *map(str, script), "--cluster", *flags, *own_flags[index]],
-                    env=os.environ | PROXY | variables | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"},
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    text=True,
-                )
-                stack.enter_context(process)
-                stack.callback(process.kill)
-                if signals[index][1] != signal.SIGSTOP:
-                    processes.append(process)
-            outputs = [process.communicate(timeout=180) for process in processes]
-        results = []
-        for process, (out, err) in zip(processes, outputs, strict=True):
-            exposure, _, rest = err.partition("\n")
+                arguments = in_namespace, *signals[index], silent_seconds, *flags, *own_flags[index]
+                worker = child(cluster_worker.train, *arguments, TF_CONFIG=config, **PROXY)
+                workers.append(stack.enter_context(worker))
+            results = [
+                worker.result()
+                for worker, (_, number) in zip(workers, signals, strict=True)
+                if number != signal.SIGSTOP
+            ]
+        for result in results:
+            exposure, _, result.err = result.err.partition("\n")
             assert "open on every interface" in exposure
-            results.append(Result(process.returncode, out, rest))
         return results
 
     return run
@@ -97,15 +88,13 @@ def test_workers_survive_a_kill_and_a_stop_and_reach_one_devices_result(
     for result in two_workers():
         assert "Finished at step 6" in result.ok().out
     assert not (tmp_path / "1").exists()
-    with without_kinks():
+    with without_kinks(), shallow_stem():
         cli("train", "--data", tiny, "--checkpoint", tmp_path / "one", *FLAGS).ok()
     assert_same_up_to_rounding(tmp_path / "0", tmp_path / "one")
 
 
 def test_a_worker_does_not_wait_for_a_chief_that_has_fallen_silent(two_workers):
-    (other,) = two_workers(
-        [(1, signal.SIGSTOP.value), NO_SIGNAL], [QUICK, QUICK], silent_seconds=10
-    )
+    (other,) = two_workers([(1, signal.SIGSTOP.value), NO_SIGNAL], [QUICK, QUICK], silent_seconds=5)
     other.refused("another worker has died or cannot be reached")
 
 

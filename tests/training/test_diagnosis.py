@@ -9,7 +9,7 @@ from helpers import some_digits
 from capsnet_support.training.diagnosis import why_at_chance
 
 
-def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path):
+def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path, full_size):
     arrays = {}
     for part, count in (("train", 60), ("test", 30)):
         x, y = some_digits(digits, count, 32, range(3), colour=True, part=part)

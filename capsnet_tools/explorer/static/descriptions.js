@@ -1,20 +1,14 @@
 // A few plain sentences for each tensor, by its name without the number of its round.
 
-const STEM =
-  "One of the deep stem's layers, which stand in for conv1 and conv2: a small convolution, batch normalisation and a ReLU.";
-
 export const DESCRIPTIONS = {
   X: "The images, with 0 for black and 1 for white. B is the number of images in a batch. It is left open when the graph is built, and on this page it is 1.",
-  conv1:
-    "An ordinary convolution. Each map is one 9×9 kernel slid over the image, and is large where the image resembles that kernel. The ReLU turns negative sums into zeros.",
-  conv2:
-    "A second convolution, whose kernels each see a 9×9 window of all of conv1's maps, and move two places at a time. Its values are about to be read as capsules.",
-  stem: STEM,
-  down: `${STEM} This one halves a large image.`,
+  convolution:
+    "An ordinary convolution. Each map is one kernel slid over all the maps of the layer before, and is large where they resemble that kernel. An activation follows: the article's ReLU turns negative sums into zeros.",
+  stem: "One of the deep stem's layers, which stand in for conv1 and conv2: a small convolution, batch normalisation and a ReLU.",
   features:
     "What the frozen, pretrained backbone makes of the whole image. It stands in for conv1 and conv2, so these capsules have no place in the image.",
   caps1_raw:
-    "The same numbers as in the layer before, cut into vectors of 8. Each vector is a primary capsule. Nothing is computed and nothing is learned here.",
+    "The same numbers as in the layer before, cut into short vectors. Each vector is a primary capsule. Nothing is computed and nothing is learned here.",
   caps1_output:
     "The primary capsules, squashed: each keeps its direction, and gets a length between 0 and 1. The length says whether something is there, and the direction says how it looks.",
   W_init: "The random numbers that W started from, before any training.",
@@ -49,12 +43,12 @@ export const DESCRIPTIONS = {
   T: "The label as a one-hot row.",
   caps2_output_norm: "The lengths again, with the axes kept.",
   present_error_raw:
-    "What each class would cost if it were the true one: how far its length falls short of 0.9, squared.",
+    "What each class would cost if it were the true one: how far its length falls short of m_plus, squared.",
   absent_error_raw:
-    "What each class would cost if it were not the true one: how far its length passes 0.1, squared.",
+    "What each class would cost if it were not the true one: how far its length passes m_minus, squared.",
   present_error: "The cost of each class if it is present, as a plain row.",
   absent_error: "The cost of each class if it is absent, as a plain row.",
-  L: "T picks the first cost for the true class, and half of the second for the others.",
+  L: "T picks the first cost for the true class, and lambda_ times the second for the others.",
   margin_loss: "The classes' costs added up, and averaged over the images.",
   mask_with_labels:
     "A switch. Training feeds true, so that the decoder draws from the true class. Otherwise it draws from the answer.",

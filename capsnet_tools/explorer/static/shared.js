@@ -69,7 +69,7 @@ export function arithmeticPanel(input) {
 export function windowBefore(layer, [top, left, rows, columns]) {
   for (const [size, strides, padding] of [...layer.steps].reverse()) {
     [top, left] = [top * strides[0] - padding[0], left * strides[1] - padding[1]];
-    [rows, columns] = [(rows - 1) * strides[0] + size, (columns - 1) * strides[1] + size];
+    [rows, columns] = [(rows - 1) * strides[0] + size[0], (columns - 1) * strides[1] + size[1]];
   }
   return [top, left, rows, columns];
 }

@@ -2,11 +2,12 @@
 
 import { box, count, format, html, paragraph } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { capsuleCount, capsuleSlider, pixelsOf, placeOf } from "../shared.js";
+import { capsuleCount, capsuleSlider, pixelsOf, placeOf, shapeOf } from "../shared.js";
 import * as state from "../state.js";
 
 export default function capsules(network) {
   const [rows, columns, kinds] = network.grid;
+  const dims = shapeOf(network, "caps1_raw")[2];
   const total = count(capsuleCount(network));
   let [row, column, kind] = [0, 0, 0];
   const choose = (...place) =>
@@ -24,7 +25,7 @@ export default function capsules(network) {
       html("h2", {}, `${kinds} capsules, or ${total}?`),
       paragraph(
         `Both. There are ${kinds} kinds of capsule, and one of each kind at each of the ${rows}×${columns} places: ${rows} × ${columns} × ${kinds} = ${total}. ` +
-          `The ${kinds * 8} values at a place are simply read as ${kinds} vectors of 8, so ${rows}×${columns}×${kinds * 8} becomes ${total}×8 by a reshape. ` +
+          `The ${kinds * dims} values at a place are simply read as ${kinds} vectors of ${dims}, so ${rows}×${columns}×${kinds * dims} becomes ${total}×${dims} by a reshape. ` +
           "Capsules of one kind share their kernels, but each has its own matrices in W.",
       ),
       box("controls", chosen),
@@ -38,8 +39,8 @@ export default function capsules(network) {
       places.describe(`The length of kind ${kind} at each place. Pick a place.`);
       values
         .show(view.place, view.place.flat().some((value) => value < 0) ? "signed" : "size")
-        .mark([kind, 0, 1, 8]);
-      values.describe(`That place's ${kinds * 8} values. Pick a row.`);
+        .mark([kind, 0, 1, dims]);
+      values.describe(`That place's ${kinds * dims} values. Pick a row.`);
       finding.replaceChildren(
         html(
           "h3",
@@ -47,7 +48,7 @@ export default function capsules(network) {
           `Capsule ${view.capsule} = (${row} × ${columns} + ${column}) × ${kinds} + ${kind}`,
         ),
         paragraph(
-          `It is kind ${kind} at row ${row}, column ${column}: maps ${8 * kind} to ${8 * kind + 7} there.`,
+          `It is kind ${kind} at row ${row}, column ${column}: maps ${dims * kind} to ${dims * (kind + 1) - 1} there.`,
         ),
         paragraph(`After squash: [${view.output.map((value) => format(value, 2)).join(", ")}]`),
       );

@@ -5,7 +5,7 @@ import { Heatmap } from "../heatmap.js";
 import { shapeOf, tensorLink, windowBefore } from "../shared.js";
 
 function sizeRule(layer, before, after) {
-  const [[window, [stride], [padding]], pooling] = layer.steps;
+  const [[[window], [stride], [padding]], pooling] = layer.steps;
   const padded = padding > 0 || before === after * stride;
   const rule = padded
     ? `${before} / ${stride}, with padding`
@@ -51,7 +51,7 @@ export default function convolutions(network) {
     const [window, [stride]] = layer.steps[0];
     return [
       tensorLink(layer.name),
-      `${window}×${window}`,
+      window.join("×"),
       String(stride),
       sizeRule(layer, sizes[depth][0], sizes[depth + 1][0]),
     ];

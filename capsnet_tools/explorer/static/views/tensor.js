@@ -105,7 +105,7 @@ export default function tensorView(network, input) {
         after && tensorLink(after.name, `${after.name} →`),
       ),
       html("h2", {}, name),
-      paragraph(DESCRIPTIONS[tensor.family]),
+      paragraph(DESCRIPTIONS[tensor.family] ?? "This was added to the article's graph."),
       box(
         "axes",
         shape.map((size, axis) =>

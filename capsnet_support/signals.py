@@ -1,4 +1,4 @@
-"""Hold back the signals that stop a run, until it can be saved."""
+"""Hold back the signals that stop a command, until it can stop safely."""
 
 import contextlib
 import signal
