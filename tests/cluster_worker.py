@@ -4,7 +4,7 @@ import os
 
 import narrow
 from children import enter_network_of
-from helpers import shallow_stem, without_kinks
+from helpers import without_kinks
 
 from capsnet_support.data.batches import training_batch
 from capsnet_support.training import cluster, monitor
@@ -18,5 +18,5 @@ def train(holder, at_step, number, silent_seconds, *flags):
 
     enter_network_of(holder)
     cluster.SILENT_SECONDS, monitor.training_batch = silent_seconds, batch_and_signal
-    with without_kinks(), shallow_stem():
+    with without_kinks():
         return narrow.train("--cluster", *flags)

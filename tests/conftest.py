@@ -15,6 +15,7 @@ from capsnet_support.data.download import DOWNLOADS
 from capsnet_support.model import backbone, deep_stem, network_check
 from capsnet_support.model.memory import Footprint
 from capsnet_tools.__main__ import main as tools_main
+from capsnet_tools.bench.contenders import Contender
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests are of the CPU; `check` is for a GPU
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -23,13 +24,19 @@ os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])  # 
 gc.freeze()  # building graphs is most of the suite's time, and collecting garbage a part of that
 gc.set_threshold(100_000)
 
+GROUPS = {  # by a slow fixture, or by a file
+    "digit_run": "digits",
+    "wide_run": "test_export",
+    **dict.fromkeys(["test_cluster", "test_page", "test_resume", "test_nothing_lost"], "forks"),
+}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests run in two processes, and only one need train `digit_run`."""
+    """Two processes run the tests. A file stays in one, and so do the users of a slow fixture."""
     for item in items:
-        if "digit_run" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("digit_run"))
+        keys = [name for name in (*item.fixturenames, item.path.stem) if name in GROUPS]
+        item.add_marker(pytest.mark.xdist_group(GROUPS[keys[0]] if keys else item.path.stem))
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +84,18 @@ def full_size():
     """The script as it is written, which the shipped and the stored runs need."""
     with narrow.full_size():
         yield
+
+
+@pytest.fixture
+def full_depth():
+    with narrow.full_depth():
+        yield
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    """A comparison first builds each network only to time it."""
+    monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 1.0)
 
 
 @pytest.fixture
@@ -168,9 +187,15 @@ def run_copy(tiny_run, tmp_path):
     return shutil.copytree(tiny_run, tmp_path / "copy")
 
 
+@pytest.fixture
+def digit_run(digit_folder, full_depth):
+    """A network that has really learned the bundled digits. The shipped reader opens beside it."""
+    return digit_folder
+
+
 @pytest.fixture(scope="session")
-def digit_run(tmp_path_factory):
-    """A network that has really learned the bundled digits."""
+@narrow.full_depth()
+def digit_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
     flags = ["--fast", "--preset=paper", "--routing-rounds=2", "--epochs=3", "--batch-size=50"]
     flags += ["--schedule=linear", "--shift=1", "--learning-rate=0.005"]

@@ -15,7 +15,6 @@ from PIL import Image
 import capsnet
 from capsnet import tf
 from capsnet_support.data.formats import IDX_FILES
-from capsnet_support.model import deep_stem
 from capsnet_support.pictures.decode import read_pages
 
 ROOT = Path(__file__).parent.parent
@@ -142,11 +141,6 @@ def without_kinks():
         mock.patch.dict(capsnet.conv2_params, activation=smooth),
     ):
         yield
-
-
-def shallow_stem():
-    """The deep stem's first three layers, which have every kind of step and build sooner."""
-    return mock.patch.object(deep_stem, "CORE", deep_stem.CORE[:3])
 
 
 def assert_same_up_to_rounding(folder, expected_folder):

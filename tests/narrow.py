@@ -1,6 +1,7 @@
-"""The tests' network: the script with 32 filters in each convolution, in place of 256.
+"""The tests' network: 32 filters in each convolution, a small decoder, and half the deep stem.
 
-Importing this narrows it. As a program, this is the narrow capsnet.py.
+Importing this narrows it, and turns off TensorFlow's graph optimiser, which takes longer than such
+a network's few steps. As a program, this is the narrow capsnet.py.
 """
 
 import contextlib
@@ -10,19 +11,44 @@ import sys
 from unittest import mock
 
 import capsnet
+from capsnet_support.model import deep_stem
 from capsnet_tools.__main__ import main as tools_main
 
-FILTERS = 32
+FILTERS, UNITS = 32, 24
 PARAMS = capsnet.conv1_params, capsnet.conv2_params
-AS_WRITTEN = [params["filters"] for params in PARAMS]
+WRITTEN_FILTERS, WRITTEN_CORE = [params["filters"] for params in PARAMS], deep_stem.CORE
+WRITTEN_UNITS = {"n_hidden1": capsnet.n_hidden1, "n_hidden2": capsnet.n_hidden2}
+
+
+def optimise_graphs(is_on):
+    capsnet.tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_on})
+
+
 for params in PARAMS:
     params["filters"] = FILTERS
+capsnet.n_hidden1 = capsnet.n_hidden2 = UNITS
+deep_stem.CORE = WRITTEN_CORE[:3]  # these have every kind of step
+optimise_graphs(False)
+
+
+@contextlib.contextmanager
+def full_depth():
+    """The decoder and the deep stem as they are written, which the shipped deep networks need."""
+    with (
+        mock.patch.multiple(capsnet, **WRITTEN_UNITS),
+        mock.patch.object(deep_stem, "CORE", WRITTEN_CORE),
+    ):
+        yield
 
 
 @contextlib.contextmanager
 def full_size():
+    """The script as users run it."""
     with contextlib.ExitStack() as stack:
-        for params, filters in zip(PARAMS, AS_WRITTEN, strict=True):
+        optimise_graphs(True)
+        stack.callback(optimise_graphs, False)
+        stack.enter_context(full_depth())
+        for params, filters in zip(PARAMS, WRITTEN_FILTERS, strict=True):
             stack.enter_context(mock.patch.dict(params, filters=filters))
         yield
 

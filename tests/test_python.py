@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -252,6 +253,9 @@ def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
     augmented = losses(*capsnet.training_batch(data.train, settings, 0))
     plain = losses(data.train.images, data.train.labels)
     assert which(row["train_loss"], *augmented, *plain) == [True, False, False, False]
+    images, labels = capsnet.training_batch(data.train, settings, 0)
+    answers = reference.forward(weights, images, labels, settings)["y_proba"].argmax(axis=1)
+    assert row["train_accuracy"] == pytest.approx(np.mean(answers == labels))
     validation = losses(data.validation.images, data.validation.labels)
     assert which(row["val_loss"], *validation) == [False, True]
 
@@ -334,3 +338,123 @@ def test_the_historys_columns_stay_put_when_a_validations_scores_vary(tiny, tmp_
     (path,) = tmp_path.glob("history*.csv")
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert [(row["val_a"], row["val_b"]) for row in rows] == [("1", ""), ("", "2"), ("", "")]
+
+
+def pixels_and_w(X, settings, fast, is_training):
+    w = capsnet.variable("w", [], tf.ones_initializer())
+    return tf.identity(pixel_capsules(w * X, settings, fast, is_training), name="y_pred")
+
+
+def with_the_scripts_names(caps1_output, W, rounds):
+    capsules = biased_mean(caps1_output, W, rounds)
+    for name in ("loss", "Loss", "t", "y", "accuracy", "training_op"):
+        tf.reduce_mean(capsules, name=name)
+    return tf.identity(capsules, name="caps2_output")
+
+
+def test_a_part_cannot_take_the_scripts_names(tiny, tiny_arrays, tmp_path):
+    expected = capsnet.fit(tiny, TINY, checkpoint=tmp_path / "plain", **FORWARD).history
+    parts = {"primary_capsules": pixel_capsules, "routing": with_the_scripts_names}
+    found = capsnet.fit(tiny, TINY, checkpoint=tmp_path / "named", **parts).history
+    assert [row["val_loss"] for row in found] == [row["val_loss"] for row in expected]
+
+    for max_steps in (1, 2):
+        capsnet.fit(
+            tiny, TINY, checkpoint=tmp_path, primary_capsules=pixels_and_w, max_steps=max_steps
+        )
+    with capsnet.restore(tmp_path, primary_capsules=pixels_and_w) as network:
+        W, y_pred = network.fetch(["W", "y_pred"], tiny_arrays["x_test"])
+    assert (W.shape, y_pred.shape) == ((1, 81, 3, 16, 4), (9,))
+
+    def keeps_one(caps1_output, W, rounds):
+        return capsnet.keep(tf.identity(biased_mean(caps1_output, W, rounds), name="L"))
+
+    with pytest.raises(CapsNetError, match="keeps a tensor L"):
+        capsnet.fit(tiny, TINY, checkpoint=tmp_path / "kept", routing=keeps_one)
+
+
+def parts_with(first_value=1.0, rate=0.2, brightness=1.0, spare_ops=0):
+    def primary_capsules(X, settings, fast, is_training):
+        u = tf.reshape(X, [-1, 81, 4]) * capsnet.variable(
+            "gain", [], tf.constant_initializer(first_value)
+        )
+
+        def dropout():
+            for _ in range(spare_ops):
+                tf.square(u)
+            return tf.nn.dropout(u, rate=rate)
+
+        return tf.cond(is_training, dropout, lambda: u)
+
+    def batches(train, settings, step):
+        return brightness * train[:7].images, train[:7].labels
+
+    return {"primary_capsules": primary_capsules, "batches": batches}
+
+
+def test_a_resumed_run_notices_a_first_value_a_dropout_rate_and_its_batches(tiny, tmp_path):
+    for spare_ops in (0, 3):  # which would give the dropout another seed
+        capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=0, **parts_with(spare_ops=spare_ops))
+    for change, words in [
+        ({"first_value": 1.01}, "the first value of gain"),
+        ({"rate": 0.21}, "in training, caps2_output"),
+        ({"brightness": 0.99}, "X in the batch"),
+    ]:
+        with pytest.raises(CapsNetError, match=f"the network has changed .*{words}"):
+            capsnet.fit(checkpoint=tmp_path, **parts_with(**change))
+
+
+def test_parts_that_draw_from_numpy_or_give_no_labels_resume(tiny, tmp_path):
+    def primary_capsules(X, settings, fast, is_training):
+        return tf.reshape(X, [-1, 81, 4]) * tf.Variable(np.random.rand(), name="gain")
+
+    def noise(train, settings, step):
+        return {"X": np.random.rand(2, 18, 18, 1)}
+
+    parts = {"primary_capsules": primary_capsules, "batches": noise}
+    parts["loss"] = lambda tensors, settings: tf.reduce_mean(tensors["y_proba"])
+    for max_steps in (1, 3):
+        run = capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=max_steps, **parts)
+    assert len(run.history) == 1 and "train_accuracy" not in run.history[0]
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_squash_of_ones_own_acts_on_both_layers(fast, tiny, tiny_arrays, tmp_path, monkeypatch):
+    def halved(s, axis):
+        return capsnet.squash(s, axis) / 2
+
+    options = {"checkpoint": tmp_path, "w_stddev": 30, "max_steps": 1, "fast": fast}
+    capsnet.fit(tiny, TINY, squash=halved, **options)
+    images = tiny_arrays["x_test"][..., None] / 255
+    monkeypatch.setattr(reference, "squash", lambda s, whole=reference.squash: whole(s) / 2)
+    expected = reference.forward(saved_arrays(tmp_path, "latest"), images, [0] * 9, TINY)
+    with capsnet.restore(tmp_path, squash=halved, fast=fast) as network:
+        np.testing.assert_allclose(network.predict(images).lengths, expected["y_proba"], atol=1e-5)
+    with pytest.raises(CapsNetError, match="its own squash, 'halved'"):
+        capsnet.restore(tmp_path)
+
+
+def test_a_squash_that_did_not_train_is_refused_and_an_imported_one_is_no_part(tiny_run, tmp_path):
+    with pytest.raises(CapsNetError, match="the squash of the run"):
+        capsnet.restore(tiny_run, squash=lambda s, axis: s)
+    (tmp_path / "mine.py").write_text(
+        "from capsnet import squash\nloss = lambda t, _: t['L'][0, 0]"
+    )
+    with capsnet.restore(tiny_run, parts=tmp_path / "mine.py") as network:
+        assert [*network.parts.names()] == ["loss"]
+
+
+def test_the_two_stages_build_what_build_graph_does():
+    def ops_of(build):
+        with tf.Graph().as_default() as graph:
+            names = [*build()]
+        types = Counter(op.type for op in graph.get_operations())
+        return set(names) - {"learning_rate"}, types - Counter(
+            Const=10**6, PlaceholderWithDefault=9
+        )
+
+    def stages():
+        forward = capsnet.forward_pass(capsnet.input_images((28, 28, 1)))
+        return forward | capsnet.losses(forward, capsnet.input_labels())
+
+    assert ops_of(stages) == ops_of(lambda: capsnet.build_graph(optimiser=False))

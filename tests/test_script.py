@@ -12,6 +12,7 @@ from helpers import DIGITS, ROOT, SCRIPT, TINY_FLAGS, run_file, saved_arrays
 import capsnet
 from capsnet import tf
 from capsnet_support.checkpoint.read import find_checkpoint
+from capsnet_tools import figures
 
 
 def test_shapes(cli, tiny, full_size):
@@ -21,6 +22,18 @@ def test_shapes(cli, tiny, full_size):
     assert (
         "capsule 32, class 3, 16, 1)" in cli("shapes", "--data", tiny, "--preset=article").ok().out
     )
+
+
+def test_shapes_lists_the_tiles_only_where_train_builds_them(cli):
+    assert "W_tiled" not in cli("shapes", "--preset=deep").ok().out
+    assert "W_tiled" in cli("shapes", "--preset=deep", "--no-fast").ok().out
+
+
+def test_the_memory_limit_is_no_more_than_the_machines(cli, monkeypatch):
+    for gigabytes, limit in ((8, "(8)"), (64, "(16)")):
+        sizes = {"SC_PAGE_SIZE": 1000, "SC_PHYS_PAGES": gigabytes * 10**6}
+        monkeypatch.setattr(os, "sysconf", sizes.get)
+        assert f"is not run {limit}" in " ".join(cli("train", "--help").out.split())
 
 
 def test_the_articles_graph_learns_real_digits(cli, digits, tmp_path):
@@ -60,6 +73,15 @@ def test_history_and_events_hold_the_validation_scores(cli, tiny_run):
     (events,) = tiny_run.glob("events.out.tfevents.*")
     values = [v for event in tf.train.summary_iterator(str(events)) for v in event.summary.value]
     assert [v.simple_value for v in values if v.tag == "val_loss"] == pytest.approx(losses)
+    by_step = [v.simple_value for v in values if v.tag == "step_loss"]
+    first_epoch = np.average(by_step[:3], weights=[7, 7, 4])
+    assert (len(by_step), first_epoch) == (6, pytest.approx(float(rows[0]["train_loss"])))
+    accuracies = [float(row["train_accuracy"]) for row in rows]
+    assert [v.simple_value for v in values if v.tag == "train_accuracy"] == pytest.approx(
+        accuracies
+    )
+    drawn = figures.curves(run_file(tiny_run)["history"]).axes[1].lines[0]
+    assert drawn.get_ydata() == pytest.approx([100 * each for each in accuracies])
 
 
 def test_restore_fetches_any_tensor_for_any_form_of_images(tiny_run, tiny_arrays):
@@ -99,31 +121,31 @@ def test_data_that_does_not_fit_the_checkpoint_is_refused(cli, tiny_run, tiny_ar
     cli("train", *flags).refused("the checkpoint")
 
 
-def test_the_script_and_its_support_run_with_its_defaults(tiny, tmp_path):
+def test_the_script_and_its_support_run_with_its_defaults(tiny, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
     shutil.copy(SCRIPT, tmp_path)
     shutil.copytree(ROOT / "capsnet_support", tmp_path / "capsnet_support")
 
-    def run(*arguments):
-        command = [sys.executable, "capsnet.py", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    missing = run("eval")
-    assert missing.returncode == 1
-    assert missing.stderr.startswith("capsnet: error: no checkpoint")
-    assert missing.stderr.count("\n") == 1
-    trained = run("train", "--data", str(tiny), *TINY_FLAGS)
+    command = [sys.executable, "capsnet.py", "train", "--data", tiny, *TINY_FLAGS]
+    trained = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (trained.returncode, trained.stderr) == (0, "")
     assert run_file(tmp_path / "checkpoints/my_capsule_network")["step"] == 6
 
 
-def test_importing_builds_nothing_and_build_graph_needs_no_set_up(tmp_path):
+def test_eval_before_train_says_so(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("eval").refused("capsnet: error: no checkpoint")
+
+
+def test_importing_needs_no_extra_and_builds_nothing_and_build_graph_needs_no_set_up(tmp_path):
+    hidden = ["PIL", "scipy", "matplotlib", "tqdm", "flask", "huggingface_hub", "safetensors"]
     program = (
+        f"import sys; sys.modules.update(dict.fromkeys({hidden})); import capsnet_tools.__main__;"
         "import capsnet, tensorflow as tf; graph = tf.compat.v1.get_default_graph();"
         "assert not graph.get_operations(); assert capsnet.build_graph()['X'].graph is graph;"
         "assert tf.executing_eagerly()"
     )
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert not list(tmp_path.iterdir())
 
 
@@ -149,14 +171,6 @@ def test_a_crash_while_tensorflow_loads_is_shown(tmp_path):
     command = [sys.executable, SCRIPT, "shapes"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "Illegal instruction" in result.stderr and "tensorflow.py" in result.stderr
-
-
-def test_the_commands_load_without_any_extra():
-    hidden = ["PIL", "scipy", "matplotlib", "tqdm", "flask", "huggingface_hub", "safetensors"]
-    program = (
-        f"import sys; sys.modules.update(dict.fromkeys({hidden})); import capsnet_tools.__main__"
-    )
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
 def test_a_shipped_network_opens_by_name_from_any_folder(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ from capsnet_support.model.network_check import check_to_resume, compute_check, 
 from capsnet_support.settings import Settings, constant_of, edits_since
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
-from capsnet_support.training.new_run import new_run, training_data
+from capsnet_support.training.new_run import new_run, say_what_holds, training_data
 from capsnet_support.training.one_device import Strategy
 from capsnet_support.training.options import TrainOptions
 
@@ -124,6 +124,7 @@ def resume(options: TrainOptions) -> Start:
             f"the run in {folder} was trained on other data ({run.data}); "
             f"to build on it, use --init-from {folder} with another --checkpoint"
         )
+    say_what_holds(options, run.settings, len(run.class_names), suited=run.suited)
     run = replace(
         run,
         check=check_to_resume(options.script, run, options.parts, data.train, folder),

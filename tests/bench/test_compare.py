@@ -95,7 +95,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
+def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path, untimed):
     flags = ["--data", tiny, "--preset=tuned", "--epochs=1", "--seeds=2", "--output", tmp_path]
     printed = (
         tool("compare", "dynamic", "max-min", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
@@ -109,7 +109,7 @@ def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path):
         assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.001 * 15)
 
 
-def test_a_network_that_diverges_is_named(tiny, tmp_path):
+def test_a_network_that_diverges_is_named(tiny, tmp_path, untimed):
     with pytest.raises(capsnet.CapsNetError, match="wild diverged"):
         compare(
             {"wild": {"learning_rate": 1e30}, "tame": "dynamic"}, tiny, "tuned", output=tmp_path
@@ -147,7 +147,7 @@ def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_
 
 
 def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
-    cli, tool, tiny, tiny_arrays, tmp_path, monkeypatch
+    cli, tool, tiny, tiny_arrays, tmp_path, monkeypatch, untimed
 ):
     monkeypatch.chdir(tmp_path)
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0])
@@ -173,7 +173,9 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     assert outcome(run) == before
 
 
-def test_the_pages_python_compares_a_further_layer_and_larger_capsules(tiny, tmp_path, monkeypatch):
+def test_the_pages_python_compares_a_further_layer_and_larger_capsules(
+    tiny, tmp_path, monkeypatch, untimed
+):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(PYTHON_BLOCKS[1].replace('"mnist-5k", "deep"', f"{str(tiny)!r}, 'tuned'"), names)

@@ -134,13 +134,17 @@ def advised(result):
     return words[2:] if words[0] == "-m" else words[1:]
 
 
+@pytest.fixture(scope="module")
+def stopped_run(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stopped")
+    capsnet.fit(tiny, "article", checkpoint=folder, epochs=2, batch_size=7, max_steps=4)
+    return folder
+
+
 @pytest.fixture
-def stopped(tiny, tmp_path):
+def stopped(stopped_run, tmp_path):
     """A run with best-3 and latest-4, in a folder whose name needs quoting."""
-    capsnet.fit(
-        tiny, "article", checkpoint=tmp_path / "my run", epochs=2, batch_size=7, max_steps=4
-    )
-    return tmp_path / "my run"
+    return shutil.copytree(stopped_run, tmp_path / "my run")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from runtimes import RUNTIMES
 
 import capsnet
 
-pytestmark = pytest.mark.xdist_group("parts_run")
 ROUTING = "def routing(u, W, rounds):\n    return {}\n"
 
 

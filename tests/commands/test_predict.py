@@ -98,6 +98,7 @@ def test_a_missing_extra_says_what_to_install(module, package, command, tool, mo
     tool(*command.split()).refused(f"pip install {package}")
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_every_page_of_a_tiff_is_answered(tool, digits, tmp_path):
     pages = [Image.fromarray(255 - digits["x_test"][row]).resize((140, 140)) for row in (0, 100)]
     Image.new("L", (140, 140), 255).save(tmp_path / "scan.tif", save_all=True, append_images=pages)

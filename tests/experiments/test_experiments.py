@@ -98,6 +98,7 @@ def computed(contender, data, batch, names):
         ), weights
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_the_pair_loss_has_both_labels_and_one_decoder_for_both_digits(some, tmp_path):
     data = overlap.arrange(some)
     capsules, _ = overlap.contenders(["deep"], data, 1, tmp_path)
@@ -116,6 +117,7 @@ def test_the_pair_loss_has_both_labels_and_one_decoder_for_both_digits(some, tmp
     assert loss == pytest.approx(expected.mean(), rel=1e-4)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w(some, tmp_path):
     data = overlap.arrange(some)
     _, baseline = overlap.contenders(["deep"], data, 1, tmp_path)
@@ -133,6 +135,7 @@ def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w(som
     assert "W" not in weights and weights["head/kernel"].size == maps.shape[1] * 10 * 16
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_the_baselines_convolutions_take_steps_as_large_as_the_capsules(some, tmp_path):
     data, sizes = overlap.arrange(some), []
     for contender in overlap.contenders(["deep"], data, 1, tmp_path):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import reference
-from helpers import outcome, run_file, saved_arrays, shallow_stem
+from helpers import outcome, run_file, saved_arrays
 from matplotlib.figure import Figure
 
 import capsnet
@@ -23,8 +23,9 @@ def tables_in(folder):
     return list(json.loads((folder / "results.json").read_text())["tables"].values())
 
 
-@shallow_stem()
-def test_overlap_scores_its_checkpoint_and_resumes_exactly(tool, tiny, tmp_path, monkeypatch):
+def test_overlap_scores_its_checkpoint_and_resumes_exactly(
+    tool, tiny, tmp_path, monkeypatch, untimed
+):
     flags = ["reproduce", "overlap", "--data", tiny, "--preset=deep", "--steps=2", "--output"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     printed = tool(*flags, whole).ok().out
@@ -59,6 +60,7 @@ def test_overlap_scores_its_checkpoint_and_resumes_exactly(tool, tiny, tmp_path,
         assert outcome(broken / name) == outcome(whole / name)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch):
     flags = ["reproduce", "affine", "--data", tiny, "--preset=deep", "--minutes=1"]
     monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 30.0)
@@ -87,7 +89,6 @@ def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch)
     tool(*flags, "--output", tmp_path).refused("another protocol")
 
 
-@shallow_stem()
 def test_slow_first_steps_do_not_set_a_long_runs_length(tiny, tmp_path, monkeypatch):
     data = affine.arrange(capsnet.load_data(tiny))
     contender = affine.contenders(["deep"], data, 42, tmp_path)[0]

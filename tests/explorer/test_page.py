@@ -15,8 +15,6 @@ from playwright.sync_api import expect, sync_playwright
 import capsnet
 from capsnet_tools.explorer.views import VIEWS
 
-pytestmark = pytest.mark.xdist_group("browser")
-
 
 @contextlib.contextmanager
 def exploring(*flags):

@@ -20,7 +20,7 @@ def client():
 def test_any_checkpoint_can_be_explored(named_run, wide_run, tmp_path):
     x = np.random.RandomState(0).randint(0, 256, (400, 17, 17))
     capsnet.fit(
-        (x, np.arange(400) % 200), "deep", checkpoint=tmp_path, max_steps=0, routing_rounds=1
+        (x, np.arange(400) % 200), "tuned", checkpoint=tmp_path, max_steps=0, routing_rounds=1
     )
     for checkpoint in (named_run, wide_run, tmp_path):
         assert_every_view_answers(checkpoint)

@@ -218,7 +218,7 @@ def test_labels_from_1_name_the_classes_and_a_stored_run_keeps_its_own(cli, tiny
     arrays = {key: value + (key[0] == "y") for key, value in tiny_arrays.items()}
     np.savez("own.npz", **arrays, class_names=list("0123"))  # as format 1 read the file below
     flags = ["--data", "own.npz", "--checkpoint", "run"]
-    cli("train", *flags, "--stem=deep", "--max-steps=0").ok()
+    cli("train", *flags, "--preset=tuned", "--max-steps=0").ok()
     as_format_1 = {"format_version": 1, "keeps_copies_together": False}
     at("run/run.json").write_text(json.dumps(run_file(at("run")) | as_format_1))
     x, y = arrays["x_test"], arrays["y_test"]
@@ -233,6 +233,7 @@ def test_labels_from_1_name_the_classes_and_a_stored_run_keeps_its_own(cli, tiny
     assert data.class_names == ["1", "2", "3"] and holds(data, x, y, "test")
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_test_arrays_alone_are_scored(cli, digits):
     x, y = some_digits(digits, 10, labels=range(1, 10), part="test")
     np.savez("upright.npz", x_test=x, y_test=y)
@@ -270,6 +271,7 @@ def test_reading_takes_at_most_three_times_the_pixels(digits, tool):
 # ---- Tables
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_kaggles_files_are_prepared_and_answered(parts, prepare, tool):
     (x, y), (x_test, y_test) = parts().values()
     table("train.csv", y, x, header=["label", *heads("pixel%d", 784)])
@@ -423,6 +425,7 @@ def test_unreadable_pictures_are_all_named_or_skipped(digits, prepare, refused):
     assert prepare.result.err.count("Skipped") == 2
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_like_prepares_as_predict_does_and_keeps_the_classes(digits, prepare, cli, tool, tmp_path):
     x, y = some_digits(digits, 10, 90, labels=(1, 7))
     pictures("mine/{y}/{n}.jpg", 255 - x, y)
@@ -532,7 +535,9 @@ def test_deep_pictures_share_one_scale_which_predict_applies(digits, prepare, to
     data = prepare("xray")
     dim, bright = (data.train.pixels[data.train.labels == label].max() for label in (0, 1))
     assert bright / dim == pytest.approx(4, rel=0.02) and bright > 240
-    cli("train", "--data", data.source, "--checkpoint", "run", "--stem=deep", "--max-steps=0").ok()
+    cli(
+        "train", "--data", data.source, "--checkpoint", "run", "--preset=tuned", "--max-steps=0"
+    ).ok()
     tool("predict", "xray/0", "--checkpoint", "run", "--save-inputs", "seen").ok()
     assert {np.max(Image.open(path)) for path in at("seen").iterdir()} == {dim}
 

@@ -1,5 +1,6 @@
 """The deep stem, its optimiser, and transfer to other classes."""
 
+import narrow
 import numpy as np
 import pytest
 import reference
@@ -27,6 +28,7 @@ def few(digits, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+@narrow.full_depth()
 def deep_run(few, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deep")
     capsnet.fit(few, "deep", checkpoint=folder, epochs=6)
@@ -34,6 +36,7 @@ def deep_run(few, tmp_path_factory):
 
 
 @pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.usefixtures("full_depth")
 def test_training_and_scoring_compute_what_numpy_does(fast, deep_run, few):
     weights, batch = saved_arrays(deep_run, "best"), capsnet.load_data(few).test[:4]
     with capsnet.restore(deep_run, fast=fast) as network:
@@ -49,10 +52,12 @@ def test_training_and_scoring_compute_what_numpy_does(fast, deep_run, few):
         np.testing.assert_allclose(alone, network.predict(batch.images).lengths, atol=1e-5)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_fifteen_pictures_a_class_are_learned_in_a_short_run(cli, deep_run):
     assert cli("eval", "--checkpoint", deep_run, "--json").json()["accuracy"] > 0.85
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_the_first_step_sets_the_statistics_and_is_muons(few, tmp_path):
     settings = capsnet.Settings(stem="deep", w_stddev=0.1, learning_rate=0.002, weight_decay=0.5)
     capsnet.fit(few, settings, checkpoint=tmp_path, max_steps=0)
@@ -79,6 +84,7 @@ def test_orthogonalising_keeps_the_singular_vectors():
     assert np.diag(values) == pytest.approx(np.ones(12), abs=0.35)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_a_run_resumes_bit_for_bit_with_the_same_command(cli, few, deep_run, tmp_path):
     flags = ["train", "--preset=deep", "--data", few, "--checkpoint", tmp_path, "--epochs=6"]
     assert "--batch-size 8" in cli(*flags, "--max-steps=7").ok().out
@@ -87,6 +93,7 @@ def test_a_run_resumes_bit_for_bit_with_the_same_command(cli, few, deep_run, tmp
     assert outcome(tmp_path) == outcome(deep_run)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_bfloat16_learns_and_is_scored_in_float32(cli, few, tmp_path):
     flags = ["--data", few, "--checkpoint", tmp_path, "--bfloat16"]
     cli("train", *flags).refused("--stem deep")
@@ -102,6 +109,7 @@ def test_bfloat16_learns_and_is_scored_in_float32(cli, few, tmp_path):
 @example(rows=227, columns=227)
 @example(rows=35, columns=130)
 @given(rows=st.integers(17, 256), columns=st.integers(17, 256))
+@pytest.mark.usefixtures("full_depth")
 def test_every_size_ends_in_a_small_grid_and_a_small_drawing(rows, columns):
     with tf.Graph().as_default():
         t = capsnet.build_graph(DEEP, (rows, columns, 3), 2, fast=True, optimiser=False)
@@ -113,6 +121,7 @@ def test_every_size_ends_in_a_small_grid_and_a_small_drawing(rows, columns):
     assert t["X_flat"].shape[1] == rows * columns * 3
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_a_stem_that_keeps_a_larger_image_whole_opens_without_its_record(tmp_path):
     x, y = np.random.RandomState(0).randint(0, 256, (6, 36, 36)), np.arange(6) % 2
     run = capsnet.fit((x, y), "deep", checkpoint=tmp_path, stem_side=36, max_steps=0)
@@ -144,6 +153,7 @@ def test_report_and_shared_weights(cli, tool, wide_run, tmp_path):
 
 
 @pytest.mark.parametrize(("labels", "names"), [(2, "xy"), (3, "xyz"), (5, None)])
+@pytest.mark.usefixtures("full_depth")
 def test_other_classes_keep_the_layers_that_fit(labels, names, cli, deep_run, digits, tmp_path):
     x, y = some_digits(digits, 100, labels=range(labels))
     named = {"class_names": list(names)} if names else {}

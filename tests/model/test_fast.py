@@ -27,7 +27,7 @@ OUTPUTS = [
 
 def outputs_and_gradients(chosen, images, classes, fast=False):
     with tf.Graph().as_default(), tf.Session() as session:
-        t = capsnet.build_graph(chosen, images.shape[1:], classes, fast=fast)
+        t = capsnet.build_graph(chosen, images.shape[1:], classes, fast=fast, optimiser=False)
         fetches = {name: t[name] for name in OUTPUTS}
         variables = tf.trainable_variables()
         fetches |= zip([v.name for v in variables], tf.gradients(t["loss"], variables), strict=True)
@@ -98,6 +98,27 @@ def test_conv2d_is_used_where_no_matmul_pays(side, batch_size, gpus, convolution
             capsnet.Settings(batch_size=batch_size), (side, side, 1), optimiser=False
         )
     assert sum(op.type == "Conv2D" for op in graph.get_operations()) == convolutions
+
+
+def test_the_fast_graph_stops_growing_with_the_classes():
+    def ops(classes):
+        with tf.Graph().as_default() as graph:
+            capsnet.build_graph(
+                image_shape=(17, 17, 1), classes=classes, fast=True, optimiser=False
+            )
+        return len(graph.get_operations())
+
+    assert ops(2000) == ops(10)
+
+
+def test_many_classes_route_as_the_paper_does():
+    rng = np.random.RandomState(0)
+    u, W = rng.randn(2, 9, 8).astype("float32"), rng.randn(1, 9, 23, 4, 8).astype("float32")
+    with tf.Graph().as_default(), tf.Session() as session:
+        found = session.run(capsnet.route_without_predictions(tf.constant(u), tf.constant(W), 3))
+    np.testing.assert_allclose(
+        found.squeeze(), [reference.route(each, W, 3) for each in u], atol=1e-4
+    )
 
 
 def test_each_graph_goes_on_from_the_others_checkpoint(cli, digits, tmp_path):

@@ -92,7 +92,7 @@ def test_forward_pass_matches_the_numpy_reference(digits, preset, fast):
     images, labels = article_images(digits)[:3], [4, 1, 9]
     expected = reference.forward(weights, images, labels, settings)
     with tf.Graph().as_default():
-        t = capsnet.build_graph(settings, fast=fast)
+        t = capsnet.build_graph(settings, fast=fast, optimiser=False)
         feed = {t["X"]: images, t["y"]: labels, t["mask_with_labels"]: True}
         found = start_session(weights).run({name: t[name] for name in expected}, feed)
     for name, value in expected.items():
@@ -112,7 +112,7 @@ def test_squash_and_margin_loss_on_values_worked_out_by_hand():
 @both_graphs
 def test_gradients_are_finite_on_a_black_image(fast):
     with tf.Graph().as_default(), tf.Session() as session:
-        t = capsnet.build_graph(fast=fast)
+        t = capsnet.build_graph(fast=fast, optimiser=False)
         gradients = tf.gradients(t["loss"], tf.trainable_variables())
         session.run(tf.global_variables_initializer())
         feed = {t["X"]: np.zeros((1, 28, 28, 1)), t["y"]: [3]}
@@ -133,7 +133,7 @@ def test_no_convolution_gets_a_batch_of_one(stem, count):
 
 def test_weights_start_as_the_articles_do():
     with tf.Graph().as_default(), tf.Session() as session:
-        capsnet.build_graph()
+        capsnet.build_graph(optimiser=False)
         session.run(tf.global_variables_initializer())
         weights = session.run({each.op.name: each for each in tf.trainable_variables()})
     assert weights.pop("W").std() == pytest.approx(0.01, rel=0.01)

@@ -111,6 +111,15 @@ def test_photos_get_it_with_no_flags_and_every_command_works(
     assert_every_view_answers(photo_run)
 
 
+def test_it_builds_without_a_warning(tiny_backbone, monkeypatch):
+    from tensorflow.python.util import deprecation
+
+    monkeypatch.setattr(deprecation, "_PRINTED_WARNING", {})  # or each is given only once
+    with tf.Graph().as_default(), mock.patch.object(tf.get_logger(), "handle") as handle:
+        capsnet.build_graph(capsnet.PRESETS["pretrained"], (70, 70, 3), fast=True, optimiser=False)
+    assert handle.call_args_list == []
+
+
 def test_cached_features_score_as_the_whole_graph_does(photo_run, tiny_backbone, cli):
     found = cli("eval", "--checkpoint", photo_run, "--split=validation", "--json").json()["loss"]
     assert found == pytest.approx(run_file(photo_run)["best_loss"], rel=1e-3, abs=1e-6)

@@ -8,6 +8,8 @@ import rendering
 from PIL import Image, ImageDraw
 from test_mnist_form import likeness, prepared
 
+pytestmark = pytest.mark.usefixtures("full_depth")
+
 
 @pytest.mark.parametrize("paper", ["ruled", "squared", "boxed"])
 def test_printed_lines_are_not_ink(paper, digits):

@@ -8,6 +8,8 @@ from PIL import Image, ImageDraw
 
 from capsnet_support.pictures.handwriting.page import prepare_digit
 
+pytestmark = pytest.mark.usefixtures("full_depth")
+
 
 def prepared(picture):
     result = prepare_digit(picture.convert("RGBA"))

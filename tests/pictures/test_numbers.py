@@ -20,6 +20,8 @@ from capsnet_support.pictures.handwriting.segmentation import Mark
 from capsnet_tools.reader_training import __main__ as reader_training
 from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 
+pytestmark = pytest.mark.usefixtures("full_depth")
+
 
 @pytest.fixture
 def read(tool, tmp_path):

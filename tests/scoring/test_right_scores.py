@@ -54,6 +54,7 @@ def test_a_subset_is_scored_by_the_runs_own_numbering(from_one, evaluate):
         assert evaluate(folder, "--json", x_test=x, **labels).json()["accuracy"] == expected
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_words_are_not_taken_for_a_networks_numbers(evaluate, digits):
     x, y = some_digits(digits, 1, labels=range(10), part="test")
     words = np.array([unicodedata.name(digit).split()[1].lower() for digit in "0123456789"])
@@ -72,6 +73,7 @@ def test_numbers_that_could_be_names_or_places_are_refused():
         capsnet.load_data({"x_test": x, "y_test": [1, 2]}, run)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_dark_digits_on_paper_are_read_as_light_ones_on_black(evaluate, digits, tmp_path):
     x, y = some_digits(digits, 3, part="test")
     on_paper = np.roll(200 - 0.7 * x, (2, -3), axis=(1, 2)).astype("uint8")
@@ -94,6 +96,7 @@ def test_a_network_of_dark_strokes_reads_light_ones(from_one):
         np.testing.assert_array_equal(network.predict(255 - x).lengths, network.predict(x).lengths)
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_init_from_trains_on_the_networks_form_and_resumes_so(digits, tmp_path):
     x, y = some_digits(digits, 3)
     for name, images in (("light", x), ("dark", 255 - x)):
@@ -116,6 +119,7 @@ def test_images_that_the_run_has_seen_are_counted_and_scored_apart(from_one, eva
     assert "has seen 60 of these images; accuracy on the other 30" in evaluate(folder, **arrays).out
 
 
+@pytest.mark.usefixtures("full_depth")
 def test_the_shipped_networks_know_the_bundled_digits(cli, digits):
     printed = cli("eval", "--checkpoint", "pretrained-deep", "--data", DIGITS).ok().out
     assert "has seen all 1000" in printed

@@ -10,7 +10,7 @@ import cluster_worker
 import numpy as np
 import pytest
 from children import child
-from helpers import assert_same_up_to_rounding, run_file, shallow_stem, without_kinks
+from helpers import assert_same_up_to_rounding, run_file, without_kinks
 
 # An epoch of the tiny set is batches of 17 and 1, so one worker has no share of the last.
 FLAGS = ["--preset=deep", "--epochs=3", "--batch-size=17", "--save-every=0"]
@@ -88,7 +88,7 @@ def test_workers_survive_a_kill_and_a_stop_and_reach_one_devices_result(
     for result in two_workers():
         assert "Finished at step 6" in result.ok().out
     assert not (tmp_path / "1").exists()
-    with without_kinks(), shallow_stem():
+    with without_kinks():
         cli("train", "--data", tiny, "--checkpoint", tmp_path / "one", *FLAGS).ok()
     assert_same_up_to_rounding(tmp_path / "0", tmp_path / "one")
 

@@ -8,7 +8,6 @@ from helpers import (
     assert_same_up_to_rounding,
     outcome,
     run_file,
-    shallow_stem,
     without_kinks,
 )
 
@@ -32,7 +31,6 @@ def test_a_run_moves_between_one_device_and_several(cli, tiny, tmp_path):
 
 @pytest.mark.parametrize("preset", ["paper", "tuned", "deep"])
 @without_kinks()
-@shallow_stem()
 def test_two_devices_give_ones_result_even_if_one_has_no_share(preset, tiny, tmp_path):
     for count in (1, 2):  # 18 images are batches of 17 and 1
         folder = tmp_path / str(count)
@@ -140,7 +138,6 @@ def test_gpus_are_named_and_a_driver_without_one_is_pointed_out(monkeypatch):
         assert "driver is here, but TensorFlow sees no GPU" in devices.describe_devices(1)
 
 
-@shallow_stem()
 def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_path):
     from tensorflow.python.framework import config
 
@@ -166,7 +163,6 @@ def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_pat
     assert run_file(tmp_path)["step"] == 1
 
 
-@shallow_stem()
 def test_check_passes_the_cpu_and_fails_a_device_that_computes_wrongly(tool, monkeypatch):
     """The GPU here is the CPU, with a fault in its loss."""
     monkeypatch.setattr(check, "IMAGES", 4)

@@ -9,14 +9,14 @@ from helpers import some_digits
 from capsnet_support.training.diagnosis import why_at_chance
 
 
-def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path, full_size):
+def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path):
     arrays = {}
     for part, count in (("train", 60), ("test", 30)):
         x, y = some_digits(digits, count, 32, range(3), colour=True, part=part)
         arrays |= {f"x_{part}": 255 - x, f"y_{part}": y}
     np.savez(tmp_path / "data.npz", **arrays)
     flags = ["--data", tmp_path / "data.npz", "--checkpoint", tmp_path / "run", "--fast"]
-    flags += ["--preset=paper", "--batch-size=50", "--epochs=2"]
+    flags += ["--preset=paper", "--batch-size=50", "--epochs=2", "--w-stddev=10"]
     for _ in range(2):  # the second finds the run finished
         result = cli("train", *flags).ok()
         last_line = result.out.splitlines()[-1]

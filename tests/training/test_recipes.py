@@ -100,10 +100,16 @@ def test_flags_override_the_preset_and_travel_with_the_checkpoint(cli, tiny, tmp
         "--schedule=cosine",
         "--max-steps=-1",
         "--memory-limit=nan",
+        "--weight-decay=0.1",
+        "--muon-factor=3",
+        "--stem-side=40",
+        "--decay=0.5",
     ],
 )
 def test_bad_flags_are_refused(flag, cli, tiny, tmp_path):
-    cli("train", "--data", tiny, "--checkpoint", tmp_path, flag).refused(flag.split("=")[0])
+    cli("train", "--data", tiny, "--preset=article", "--checkpoint", tmp_path, flag).refused(
+        flag.split("=")[0]
+    )
 
 
 def test_whole_floats_are_the_same_settings_as_whole_numbers():
