@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE
@@ -16,9 +17,9 @@ from capsnet_support.model.sizes import describe_shape
 from capsnet_support.scoring.metrics import classification_metrics
 from capsnet_support.scoring.split import split_to_score
 from capsnet_support.scoring.text import results_as_text
-from capsnet_support.settings import constant_of, edits_since
+from capsnet_support.settings import constant_of, edits_since, refuse_idle
 from capsnet_support.tf1 import tf
-from capsnet_support.training.new_run import preset_for_data, say_what_holds, training_data
+from capsnet_support.training.new_run import new_run, preset_for_data, say_what_holds
 from capsnet_support.training.options import TrainOptions
 
 
@@ -53,11 +54,14 @@ def evaluate(script: Script, options: argparse.Namespace) -> None:
 def print_shapes(script: Script, flags: dict[str, Any]) -> None:
     """The graph that train builds with the same flags. MNIST's sizes need no download."""
     options = TrainOptions.of(script, flags.pop("data", None), flags.pop("preset", None), "", flags)
-    data = training_data(options, None) if options.data else None
-    preset = None if options.settings else preset_for_data(options, data)
-    settings = options.settings_over(None, preset)
-    sizes = data.sizes if data else (MNIST_SHAPE, MNIST_CLASSES)
-    say_what_holds(options, settings, sizes[1], preset)
+    if options.data:
+        run, _ = new_run(replace(options, memory_limit=math.inf), None)
+        settings, sizes = run.settings, run.sizes
+    else:
+        preset = None if options.settings else preset_for_data(options, None)
+        settings, sizes = options.settings_over(None, preset), (MNIST_SHAPE, MNIST_CLASSES)
+        refuse_idle(settings, options.changes)
+        say_what_holds(options, settings, MNIST_CLASSES, preset)
     with tf.Graph().as_default():
         fast = settings.is_fast(options.fast)
         tensors = script.build_graph(settings, *sizes, fast=fast, parts=options.parts)

@@ -84,7 +84,8 @@ class Footprint:
     def gigabytes(self, batch_size: int, training: bool = True) -> float:
         """A step's peak. The factors are fitted to the benchmark's peaks."""
         if training:  # a weight has a gradient, Adam's two slots, and copies while it is saved
-            values = 6 * self.trained + batch_size * (2 * self.for_gradients + self.at_once)
+            per_image = 1.3 * self.for_gradients + 1.5 * self.at_once
+            values = 6 * self.trained + batch_size * per_image
         else:
             values = 3 * self.trained + batch_size * self.at_once
         return TENSORFLOW_GB + 4 * (values + 3 * self.frozen) / 1e9

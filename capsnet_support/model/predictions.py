@@ -12,6 +12,11 @@ from capsnet_support.tf1 import tf
 MOST_GROUPS = 10  # of classes, each with ops of its own
 
 
+def without_lone_axis(group: tf.Tensor) -> tf.Tensor:
+    """A plain matmul is quicker than a batch of one."""
+    return tf.squeeze(group, 0) if group.shape[0] == 1 else group
+
+
 class Predictions:
     def __init__(self, caps1_output: tf.Tensor, W: tf.Variable) -> None:
         _, capsules, self.classes, self.dims, caps1_dims = W.shape
@@ -23,7 +28,8 @@ class Predictions:
         groups = np.array_split(range(self.classes), min(self.classes, MOST_GROUPS))
         self.sizes = [len(group) for group in groups]
         by_class = tf.reshape(self.all_W, [self.classes, self.dims, self.inputs])
-        self.group_Ws = tf.split(by_class, self.sizes)  # each k,D,8·N, for a group's k classes
+        # Each is k,D,8·N, for a group's k classes.
+        self.group_Ws = [without_lone_axis(W) for W in tf.split(by_class, self.sizes)]
 
     def total(self) -> tf.Tensor:
         """Σi uji, which is one matmul for all the classes: B,K,D."""
@@ -35,8 +41,9 @@ class Predictions:
         sums = []
         by_group = tf.split(tf.expand_dims(couplings, 2), self.sizes)  # each k,B,1,N
         for c, W in zip(by_group, self.group_Ws, strict=True):
-            weighted = tf.reshape(c * self.u, [W.shape[0], -1, self.inputs])  # k,B,8·N
-            sums.append(tf.matmul(weighted, W, transpose_b=True))  # k,B,D
+            weighted = tf.reshape(c * self.u, [*W.shape[:-2], -1, self.inputs])  # k,B,8·N
+            products = tf.matmul(weighted, W, transpose_b=True)
+            sums.append(tf.reshape(products, [c.shape[0], -1, self.dims]))  # k,B,D
         return tf.transpose(tf.concat(sums, axis=0), [1, 0, 2])
 
     def agreement(self, capsules: tf.Tensor) -> tf.Tensor:
@@ -44,9 +51,8 @@ class Predictions:
         agreements = []
         by_group = tf.split(tf.transpose(capsules, [1, 0, 2]), self.sizes)  # each k,B,D
         for v, W in zip(by_group, self.group_Ws, strict=True):
-            pulled_back = tf.reshape(
-                tf.matmul(v, W), [W.shape[0], -1, *self.u.shape[1:]]
-            )  # k,B,8,N
+            pulled_back = tf.matmul(without_lone_axis(v), W)  # k,B,8·N
+            pulled_back = tf.reshape(pulled_back, [v.shape[0], -1, *self.u.shape[1:]])
             agreements.append(tf.reduce_sum(pulled_back * self.u, axis=2))  # k,B,N
         return tf.concat(agreements, axis=0)
 

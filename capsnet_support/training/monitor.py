@@ -176,8 +176,12 @@ class Monitor:
         run.best_loss, self.is_improved = run.history[-1]["val_loss"], True
         run.sure_lead = choose_sure_lead(self.lengths, labels)
         run.at_chance = why_at_chance(self.lengths, labels)
-        with self.saving(best=True) as prefixes, tempfile.TemporaryDirectory() as unkept:
-            yield prefixes.pop("best", str(Path(unkept, "best")))  # only the chief has a prefix
+        with self.saving(best=True) as prefixes:
+            if self.strategy.is_chief:
+                yield prefixes.pop("best")
+            else:  # another worker runs the same loop, and keeps nothing
+                with tempfile.TemporaryDirectory() as scratch:
+                    yield str(Path(scratch, "best"))
 
     def after_epoch(self) -> None:
         run, row = self.run, self.run.history[-1]

@@ -150,7 +150,11 @@ def compare(batch_size: int, side: int, options: argparse.Namespace) -> dict[str
 
 def print_comparison(case: dict[str, Any], names: list[str]) -> None:
     print(f"\nBatch {case['batch_size']}, {case['image_size']}×{case['image_size']} images")
-    print(f"{'':8}{'training ms (range)':>24}{'':7}{'evaluation ms (range)':>24}{'':7}  peak MB")
+    print(
+        f"{'':8}{'training ms (range)':>24}{'':7}{'evaluation ms (range)':>24}{'':7}  peak MB",
+        end="",
+    )
+    print(f"{'first step, s':>22}")
     for name in names:
         if not (result := case["contenders"].get(name)):
             print(f"{name:8} skipped: past --memory-limit")
@@ -160,7 +164,8 @@ def print_comparison(case: dict[str, Any], names: list[str]) -> None:
         for job in ("train", "eval"):
             times = "{median:.1f} ({min:.0f} to {max:.0f})".format_map(result[f"{job}_ms"])
             line += f"{times:>24}{ratios.get(f'{job}_speedup', ''):>7}"
-        print(f"{line}{result['peak_mb']:9.0f}{ratios.get('memory_ratio', ''):>7}")
+        line += f"{result['peak_mb']:9.0f}{ratios.get('memory_ratio', ''):>7}"
+        print(f"{line}{result['first_step_seconds']:15.1f}")
     if deep := case["contenders"].get("deep"):
         one, two = (deep[f"predict_{count}_ms"]["median"] for count in ("one", "two"))
         print(

@@ -46,7 +46,7 @@ def test_a_contender_that_takes_a_quarter_of_the_time_is_four_times_as_fast(tool
         def submit(self, function, *arguments):
             if function is benchmark.set_up_contender:
                 self.cost = {"article": 800, "fast": 200}[arguments[0]]
-                return mock.Mock(result=lambda: {"peak_mb": self.cost})
+                return mock.Mock(result=lambda: {"peak_mb": self.cost, "first_step_seconds": 1})
             return mock.Mock(result=lambda: self.cost)
 
     monkeypatch.setattr(benchmark, "CONTENDERS", ("article", "fast"))

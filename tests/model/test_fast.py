@@ -108,7 +108,7 @@ def test_the_fast_graph_stops_growing_with_the_classes():
             )
         return len(graph.get_operations())
 
-    assert ops(2000) == ops(10)
+    assert ops(2000) == ops(200) <= ops(10)
 
 
 def test_many_classes_route_as_the_paper_does():
