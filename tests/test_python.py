@@ -398,7 +398,7 @@ def test_a_resumed_run_notices_a_first_value_a_dropout_rate_and_its_batches(tiny
     for change, words in [
         ({"first_value": 1.01}, "the first value of gain"),
         ({"rate": 0.21}, "in training, caps2_output"),
-        ({"brightness": 0.99}, "X in the batch"),
+        ({"brightness": 0.99}, "in the batch of step 0, X"),
     ]:
         with pytest.raises(CapsNetError, match=f"the network has changed .*{words}"):
             capsnet.fit(checkpoint=tmp_path, **parts_with(**change))

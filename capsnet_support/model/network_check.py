@@ -29,19 +29,21 @@ IMAGES, SUMS, BINS = 3, 4, 1009
 TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 FORWARD_ROLES = ("primary_capsules", "squash", "routing")  # without these, weights mean nothing
 IN_TRAINING = "in training, "  # opens the name of each result that only a resumed run must repeat
+GRADIENT, IN_BATCH = f"{IN_TRAINING}the gradient of ", f"{IN_TRAINING}in the batch of step "
 CONFIG = tf.ConfigProto(device_count={"GPU": 0})
 CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True  # each fetch runs only once
 
 
 def fixed_values(key: str, shape: Sequence[int]) -> Array:
-    """Normal values. They repeat, since drawing millions would be slow."""
-    return np.resize(random_state("check", key).standard_normal(BINS).astype("float32"), shape)
+    """Normal values. They repeat, since drawing millions would be slow, and so must sum to 0."""
+    values = random_state("check", key).standard_normal(BINS)
+    return np.resize((values - values.mean()).astype("float32"), shape)
 
 
 def fixed_weights(name: str, shape: Sequence[int]) -> Array:
     """Of a size at which no layer saturates or dies away."""
     if len(shape) < 2:
-        return 0.5 + 0.2 * np.tanh(fixed_values(name, shape))
+        return 0.3 + 0.2 * np.tanh(fixed_values(name, shape))
     inputs = shape[-1] if len(shape) == 5 else math.prod(shape[:-1])  # a W, or a kernel
     return fixed_values(name, shape) / math.sqrt(inputs)
 
@@ -82,7 +84,7 @@ def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Te
         inputs = [tensors[name] for name in names]
         weighted = tensors[result] * (directions if result == "caps2_output" else 1)
         found = tf.gradients(weighted, inputs, stop_gradients=inputs, unconnected_gradients="zero")
-        labels = [f"{IN_TRAINING}the gradient of {name}" for name in names]
+        labels = [GRADIENT + name for name in names]
         return dict(zip(labels, map(tf.convert_to_tensor, found), strict=True))
 
     yield named("caps1_output", "caps2_output"), feed
@@ -90,10 +92,8 @@ def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Te
     yield later | {"loss": tensors.get("stock_loss", tensors["loss"])}, feed | fed
     if training:
         feed = feed | {"is_training": True, "mask_with_labels": True}
-        yield (
-            named("caps2_output", opening=IN_TRAINING) | gradients("caps2_output", "caps1_output"),
-            feed,
-        )
+        earlier = named("caps2_output", opening=IN_TRAINING)
+        yield earlier | gradients("caps2_output", "caps1_output"), feed
         later = named("decoder_output", "loss", opening=IN_TRAINING)
         yield later | gradients("loss", "caps2_output", "decoder_output"), feed | fed
 
@@ -148,9 +148,7 @@ def batch_sums(run: Run, parts: Parts, train: Split) -> Check:
 
     def sums() -> Check:
         return {
-            f"{IN_TRAINING}{name} in the batch of step {step}": random_sums(
-                np.asarray(value, float)
-            )
+            f"{IN_BATCH}{step}, {name}": random_sums(np.asarray(value, float))
             for step in steps
             for name, value in as_values(draw(train, run.settings, step)).items()
         }
@@ -172,7 +170,7 @@ def differences(found: Check, recorded: Check) -> list[str]:
     def agrees(label: str) -> bool:
         if label not in found or label not in recorded:
             return False
-        tolerance = GRADIENT_TOLERANCE if "the gradient" in label else TOLERANCE
+        tolerance = GRADIENT_TOLERANCE if label.startswith(GRADIENT) else TOLERANCE
         gap = np.linalg.norm(np.subtract(found[label], recorded[label]))
         return bool(gap <= tolerance * np.linalg.norm(recorded[label]))
 
@@ -208,7 +206,7 @@ def refuse_other_parts(run: Run, parts: Parts, roles: Iterable[str], checkpoint:
         had, given = run.parts.get(role), parts.names().get(role)
         is_covered = role != "validation" and bool(run.check)
         if role == "batches":
-            is_covered = any(" batch " in label for label in run.check)
+            is_covered = any(label.startswith(IN_BATCH) for label in run.check)
         if had != given and not (is_covered and had and given):
             had, given = (repr(name) if name else "the default one" for name in (had, given))
             raise CapsNetError(

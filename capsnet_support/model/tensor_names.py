@@ -10,7 +10,7 @@ from capsnet_support.tf1 import Tensors, tf
 
 # Collections of a graph. TensorFlow tries to save only those whose key is a string.
 KEPT, MADE_BY_PARTS = ("kept",), ("made by parts",)
-BEYOND_THE_ARTICLE = ("caps2_output", "learning_rate", "is_training")  # these are listed last
+LISTED_LAST = {"caps2_output": 1, "learning_rate": 2, "is_training": 3}  # the article lacks these
 OF_ROUTINGS = ("couplings", "caps2_pose", "caps2_activation")  # listed if a routing names them
 
 BY_PAIR = ("image", "primary capsule", "class", "", "")
@@ -74,14 +74,15 @@ class NamedTensors:
         return str(op.name.removeprefix(self.scope))
 
     def named_by_script(self, ops: list[tf.Operation]) -> dict[str, tf.Operation]:
-        all_ops = {self.name_of(op): op for op in self.graph.get_operations()}
-        results = {self.name_of(op): op for op in ops if "/" not in self.name_of(op)}
-        for (
-            op
-        ) in ops:  # a call such as tf.nn.dropout builds several under its name, the result last
-            if (scope := self.name_of(op).split("/")[0]) not in all_ops:
-                results[scope] = op
-        taken, found = {name.split("/")[0].lower() for name in all_ops}, {}
+        in_graph = {self.name_of(op) for op in self.graph.get_operations()}
+        taken = {name.split("/")[0].lower() for name in in_graph}
+        # A call such as tf.nn.dropout builds several ops under its name, and the result is last.
+        results = {}
+        for op in ops:
+            name, _, inner = self.name_of(op).partition("/")
+            if not inner or name not in in_graph:
+                results[name] = op
+        found = {}
         for name, op in results.items():
             # TensorFlow numbers a name that is taken, in any case: after a part's w, W is W_1.
             asked = re.sub(r"_\d+$", "", name)
@@ -94,30 +95,19 @@ class NamedTensors:
     def __call__(self) -> Tensors:
         ops = self.graph.get_operations()[self.earlier_ops :]
         by_parts = set(self.graph.get_collection(MADE_BY_PARTS))
-        found = {
-            name: op
-            for op in ops
-            if op in by_parts
-            and ((name := self.name_of(op)) in self.script_names or name in OF_ROUTINGS)
-        }
+        found = {self.name_of(op): op for op in ops if op in by_parts}
+        found = {k: op for k, op in found.items() if k in self.script_names or k in OF_ROUTINGS}
         found |= self.named_by_script([op for op in ops if op not in by_parts])
-        variables = {each.op: each for each in tf.global_variables()}
-        tensors = {
-            name: variables.get(op, op.outputs[0] if op.outputs else op)
-            for name, op in found.items()
-        }
-        for tensor in tf.get_collection(KEPT)[self.earlier_kept :]:
-            name = self.name_of(tensor.op)
-            if tensor.op not in found.values() and tensors.setdefault(name, tensor) is not tensor:
-                raise CapsNetError(
-                    f"a part keeps a tensor {name}, a name of the script's; rename it"
-                )
+        kept = {each.op: each for each in tf.get_collection(KEPT)[self.earlier_kept :]}
+        for op in kept.keys() - found.values():
+            if found.setdefault(name := self.name_of(op), op) is not op:
+                raise CapsNetError(f"a part keeps a tensor {name}, as the script does; rename it")
         places = {op: place for place, op in enumerate(ops)}
-        names = sorted(
-            tensors, key=lambda name: places.get(found.get(name) or tensors[name].op, -1)
-        )
-        last = [name for name in BEYOND_THE_ARTICLE if name in tensors]
-        return {name: tensors[name] for name in [*(n for n in names if n not in last), *last]}
+        names = sorted(found, key=lambda name: places.get(found[name], -1))
+        names.sort(key=lambda name: LISTED_LAST.get(name, 0))
+        values = {op: op.outputs[0] if op.outputs else op for op in found.values()}
+        values |= {each.op: each for each in tf.global_variables()} | kept
+        return {name: values[found[name]] for name in names}
 
 
 def ops_leading_to(
