@@ -1,0 +1,299 @@
+"""Edit a copy of capsnet.py as a student would, and every command follows."""
+
+import re
+import shlex
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import reference
+from explored import ASKED, assert_every_view_answers
+from helpers import ROOT, SCRIPT, TINY_FLAGS, outcome, run_file, saved_arrays
+from narrow import FILTERS, UNITS, full_depth
+from runtimes import run_onnx
+
+import capsnet
+from capsnet import tf
+from capsnet_tools.explorer.model import Explored
+from capsnet_tools.explorer.server import create_app
+
+NARROWED = {
+    '"filters": 256': f'"filters": {FILTERS}',
+    "maps = 32": f"maps = {FILTERS // 8}",
+    "n_hidden1 = 512": f"n_hidden1 = {UNITS}",
+    "n_hidden2 = 1024": f"n_hidden2 = {UNITS}",
+}
+CONV1_END = '"padding": "valid",\n    "activation": tf.nn.relu,\n}\nconv2_params'
+OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
+CONV3 = {
+    "    return conv2\n": """    conv3 = conv2d(
+        conv2, settings, name="conv3", filters=24, kernel_size=(3, 2), padding="same"
+    )
+    return tf.nn.dropout(conv3, 0.2 * tf.cast(training_flag(), tf.float32), name="thinned")
+"""
+}
+
+
+def edited(*changes):
+    text = SCRIPT.read_text("utf-8")
+    for old, new in (pair for each in changes for pair in each.items()):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.fixture
+def edit(tmp_path_factory):
+    """Put an edited copy, as narrow as the tests' own network, in the place of the module."""
+    as_it_was = dict(vars(capsnet))
+
+    def apply(*changes, narrowed=NARROWED):
+        path = tmp_path_factory.mktemp("script") / "capsnet.py"
+        path.write_text(edited(narrowed, *changes), "utf-8")
+        capsnet.__file__ = str(path)
+        exec(compile(path.read_bytes(), path, "exec"), vars(capsnet))
+
+    yield apply
+    vars(capsnet).update(as_it_was)
+
+
+def listed(result):
+    return [" ".join(line.split()) for line in result.ok().out.splitlines()]
+
+
+@pytest.mark.parametrize("batch_size", [1, 500])  # which choose other ways to convolve
+def test_each_key_of_the_two_dicts_works(batch_size, edit):
+    edit(
+        {CONV1_END: CONV1_END.replace("valid", "same").replace("relu", "tanh")},
+        {'"strides": 2,\n    "padding": "valid"': '"strides": 2,\n    "padding": "same"'},
+        {'"kernel_size": 9,\n    "strides": 1': '"kernel_size": 4,\n    "strides": 1'},
+    )
+    images = np.random.RandomState(0).rand(2, 18, 19, 1)
+    with tf.Graph().as_default(), tf.Session() as session:
+        t = capsnet.build_graph(
+            capsnet.Settings(batch_size=batch_size), (18, 19, 1), optimiser=False
+        )
+        session.run(tf.global_variables_initializer())
+        kernels = session.run(["conv1/kernel:0", "conv2/kernel:0"])
+        conv1 = tf.tanh(tf.nn.conv2d(t["X"], kernels[0], 1, "SAME"))
+        conv2 = tf.nn.relu(tf.nn.conv2d(conv1, kernels[1], 2, "SAME"))
+        found, expected = session.run([t["conv2"], conv2], {t["X"]: images})
+    assert kernels[0].shape == (4, 4, 1, FILTERS) and found.shape == (2, 9, 10, FILTERS)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"strides": 1,', '"strides": 1, "dilation": 2,', "conv1 has no key 'dilation'"),
+        ('"strides": 1,', '"strides": 0,', "conv1's strides"),
+        (CONV1_END, CONV1_END.replace("valid", "full"), "'valid' or 'same'"),
+        (CONV1_END, CONV1_END.replace("tf.nn.relu", "'rleu'"), "is no activation"),
+        ('"strides": 1,', '"strides": 4,', "conv2's 9×9 kernel is larger than its 5×5 input"),
+        ("caps_1_maps * caps_1_dims,", "30,", "cannot be cut into capsules"),
+    ],
+)
+def test_a_faulty_dict_is_refused(old, new, words, edit, cli):
+    edit({old: new})
+    cli("shapes").refused(words)
+
+
+def test_every_command_follows_other_sizes_and_a_third_convolution(
+    edit, cli, tool, tiny, tiny_arrays, tmp_path
+):
+    sizes = {"caps2_n_dims = 16": "caps2_n_dims = 5", "caps_1_dims = 8": "caps_1_dims = 6"}
+    edit(sizes, CONV3, {'"strides": 2,\n    "padding": "valid"': '"strides": 4, "padding": "same"'})
+    assert {
+        "conv3 (image B, row 5, column 5, map 24)",
+        "thinned (B, 5, 5, 24)",
+        "W (1, primary capsule 100, class 10, 5, 6)",
+    } <= {*listed(cli("shapes"))}
+    run = ["--checkpoint", tmp_path / "run"]
+    cli("train", "--data", tiny, *run, *TINY_FLAGS, "--w-stddev=3").ok()
+    tool("report", *run, "--output", tmp_path).ok()
+    tool("export", *run, "--format=onnx", "--output", tmp_path / "m.onnx").ok()
+    images = (tiny_arrays["x_test"][..., None] / 255).astype("float32")
+    with capsnet.restore(run[1]) as network:
+        expected = network.fetch("caps2_output", images)[:, 0, :, :, 0]
+    found = run_onnx(tmp_path / "m.onnx", images)["capsules"]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+    network = assert_every_view_answers(run[1])
+    assert network["grid"] == [3, 3, 4]
+    assert [layer["name"] for layer in network["layers"]] == ["conv1", "conv2", "conv3"]
+    client = create_app(Explored(run[1])).test_client()
+    asked = ASKED | {"tensor": "conv3", "index": [0, 0, 2, 7]}  # at an edge, among the zeros
+    shown = client.post("/api/arithmetic", json=asked).json
+    total = float(shown["steps"][2].split(": ")[1].replace("−", "-"))
+    assert total == pytest.approx(shown["value"], rel=1e-3)
+
+
+def test_the_memory_estimate_follows(edit, cli, tiny, tmp_path):
+    flags = ["train", "--data", tiny, "--checkpoint", tmp_path, "--preset=article", "--max-steps=0"]
+    edit({f"n_hidden2 = {UNITS}": "n_hidden2 = 10**7"})
+    result = cli(*flags)
+    result.refused("GB of memory")
+    weights_gb = 4 * (UNITS + 18 * 18) * 10**7 / 1e9
+    assert 4 * weights_gb < float(re.search(r"about ([\d.]+) GB", result.err)[1]) < 8 * weights_gb
+
+
+def test_an_edited_constant_acts_as_its_flag_would(edit, cli, run_copy, tiny_run, tmp_path):
+    run = ["--checkpoint", run_copy]
+    edit({"alpha = 0.0005": "alpha = 0.5"})
+    cli("train", *run).refused("--reconstruction-weight 0.0005, not 0.5", "alpha in capsnet.py")
+    assert "trained with alpha at 0.0005, not at 0.5" in cli("eval", *run).ok().err
+    assert outcome(run_copy) == outcome(tiny_run)
+    edit({"n_epoch = 10": "n_epoch = 3"})
+    assert "Epoch 3/3" in cli("train", *run).ok().out
+    assert "Epoch 4/4" in cli("train", *run, "--epochs=4").ok().out
+    printed = cli("train", *run).ok().out
+    assert "Val accuracy" not in printed and "n_epoch is 4, not 3" in printed
+
+
+def test_an_overruled_constant_is_named_with_the_cause(edit, cli, tiny, tmp_path):
+    edit(
+        {"caps2_n_caps = 10": "caps2_n_caps = 7", "n_epoch = 10": "n_epoch = 3"},
+        {"caps2_n_dims = 16": "caps2_n_dims = 4", "batch_size = 50": "batch_size = 5"},
+    )
+    flags = ["--data", tiny, "--preset=tuned", "--batch-size=6"]
+    for command in (["shapes"], ["train", "--checkpoint", tmp_path, "--max-steps=0"]):
+        assert listed(cli(*command, *flags))[:3] == [
+            "caps2_n_caps is 3, not 7, since the data has 3 classes",
+            "n_epoch is 12, not 3, since the tuned preset sets it; --epochs overrides that",
+            "batch_size is 6, not 5, since --batch-size is given",
+        ]
+    assert saved_arrays(tmp_path, "latest")["W"].shape[2:4] == (3, 4)  # no preset sets that 4
+    assert "caps2_n_caps is 10, not 7" in cli("shapes", "--preset=deep").ok().out
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        OTHER_SQUASH,
+        {CONV1_END: CONV1_END.replace("relu", "elu")},
+        {"m_plus = 0.9": "m_plus = 0.89"},
+        {"m_minus = 0.1": "m_minus = 0.15"},
+        {f"n_hidden1 = {UNITS}": "n_hidden1 = 20"},
+        {"raw_weights, axis=2": "raw_weights, axis=1"},
+    ],
+)
+def test_an_older_checkpoint_is_refused(change, edit, cli, run_copy, tiny_run):
+    edit(change)
+    for command in (["eval"], ["eval", "--fast"], ["train", "--epochs=3"]):
+        result = cli(*command, "--checkpoint", run_copy)
+        assert result.status == 1
+        assert "the network has changed" in result.err.splitlines()[-1]
+    assert outcome(run_copy) == outcome(tiny_run)
+
+
+def test_every_tool_refuses_it_and_the_shipped_networks_too(edit, cli, tool, tiny_run, tmp_path):
+    edit(OTHER_SQUASH)
+    words = "the network has changed", "undo the edit", "another --checkpoint"
+    digit = ROOT / "docs" / "images" / "digit.jpg"
+    for command in (["report"], ["explore"], ["export", "--format=onnx"], ["predict", digit]):
+        tool(*command, "--checkpoint", tiny_run).refused(*words)
+    cli("train", "--init-from", tiny_run, "--checkpoint", tmp_path, "--max-steps=0").ok()
+    edit(OTHER_SQUASH, narrowed={})
+    for shipped in (ROOT / "checkpoints").glob("pretrained*"):
+        with full_depth():
+            cli("eval", "--checkpoint", shipped).refused(*words, "caps1_output differs")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"AdamOptimizer(learning_rate)": "AdamOptimizer(learning_rate, 0.8)"}, "optimiser"),
+        ({"conv2d(conv1,": "conv2d(tf.stop_gradient(conv1),"}, "which variables learn"),
+        (
+            {"random_normal(shape, settings": "random_normal(shape, 2 * settings"},
+            "first value of W",
+        ),
+    ],
+)
+def test_an_edit_to_training_alone_is_scored_but_not_resumed(change, words, edit, cli, run_copy):
+    edit(change)
+    cli("eval", "--checkpoint", run_copy).ok()
+    cli("train", "--checkpoint", run_copy).refused("the network has changed", words)
+
+
+def test_a_comment_a_moved_line_and_fast_pass_and_a_dropout_rate_does_not(
+    edit, cli, tiny, tmp_path
+):
+    edit(CONV3)
+    cli("train", "--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--max-steps=0").ok()
+    first, second = "        X = input_images(image_shape)\n", "        y = input_labels()\n"
+    edit(CONV3, {second: "", first: f"{second}        # The labels come first.\n{first}"})
+    cli("train", "--checkpoint", tmp_path, "--fast", "--max-steps=0").ok()
+    edit(CONV3, {"0.2 * tf.cast": "0.25 * tf.cast"})
+    cli("train", "--checkpoint", tmp_path).refused("the network has changed")
+
+
+def test_fast_gives_way_to_an_edited_routing(edit, cli, tiny, tiny_arrays, tmp_path):
+    edit({"tf.add(raw_weights, agreement": "tf.add(raw_weights, 0 * agreement"})
+    flags = ["--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--w-stddev=30", "--fast"]
+    assert "the tiles are used" in cli("train", *flags).ok().err
+    images, one_round = tiny_arrays["x_test"][..., None] / 255, capsnet.Settings(routing_rounds=1)
+    expected = reference.forward(saved_arrays(tmp_path, "best"), images, [0] * 9, one_round)
+    with capsnet.restore(tmp_path, fast=True) as network:
+        found = network.fetch("caps2_output", images)[:, 0, :, :, 0]
+    np.testing.assert_allclose(found, expected["caps2_output"], atol=1e-5)
+
+
+def test_a_matmul_that_broadcasts_in_place_of_the_tiles_has_the_same_gradients(edit):
+    def gradients():
+        with tf.Graph().as_default(), tf.Session() as session:
+            t = capsnet.build_graph(capsnet.Settings(w_stddev=3), (19, 19, 1), 3, optimiser=False)
+            session.run(tf.global_variables_initializer())
+            feed = {t["X"]: np.random.RandomState(0).rand(2, 19, 19, 1), t["y"]: [0, 1]}
+            return session.run(tf.gradients(t["loss"], [t["W"], t["caps1_output"]]), feed)
+
+    expected = gradients()
+    edit({"tf.matmul(W_tiled, tiled,": "tf.matmul(W, tile,"})
+    for found, each in zip(gradients(), expected, strict=True):
+        np.testing.assert_allclose(found, each, rtol=1e-3, atol=1e-7)
+
+
+def test_a_bad_constant_gets_one_line(edit, capfd):
+    with pytest.raises(capsnet.CapsNetError) as raised:
+        edit({"n_epoch = 10": "n_epoch = 0"})
+    sys.excepthook(raised.type, raised.value, raised.tb)  # as Python does when the script ends so
+    assert capfd.readouterr().err == "capsnet: error: --epochs must be 1 or more, not 0\n"
+
+
+@pytest.mark.parametrize("program", [[SCRIPT], ["-m", "capsnet_tools"]])
+@pytest.mark.parametrize("module", ["numpy", "tensorflow"])
+def test_ctrl_c_during_the_import_prints_nothing(program, module, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
+    (tmp_path / f"{module}.py").write_text(
+        "import signal, sys; signal.raise_signal(signal.SIGINT); compat = sys.v1 = sys\n"
+        "sys.modules['tensorflow.compat.v1'] = sys.modules['tensorflow.compat'] = sys"
+    )
+    result = subprocess.run(
+        [sys.executable, *program, "--help"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as on a terminal
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (-signal.SIGINT, "", "")
+
+
+def test_the_page_takes_three_edits_to_its_table(edit, cli, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, parameters = (ROOT / "docs" / "change.md").read_text("utf-8"), []
+    edit()
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if kind == "diff":
+            old, new = ("".join(re.findall(rf"^\{sign}(.*\n)", block, re.M)) for sign in "-+")
+            edit({old: new}, narrowed={})
+            parameters.append(listed(cli("shapes"))[-1].split()[0])
+            edit({old: new}, narrowed={k: v for k, v in NARROWED.items() if k not in old})
+            cli("eval", "--checkpoint", "checkpoints/article").refused("the network has changed")
+            continue
+        for line in block.replace("mnist-5k", f"{tiny} --preset article").splitlines():
+            if line != "python capsnet.py shapes":  # which has just run
+                cli(*shlex.split(line)[2:]).ok()
+    assert re.findall(r"^\| \d\. .*? \| ([\d,]+) \|", page, re.M) == parameters
+    assert len(parameters) == 3
+    assert all(run_file(each)["step"] == 2 for each in (tmp_path / "checkpoints").iterdir())
