@@ -78,6 +78,7 @@ def test_every_preset_draws_the_same_batches(preset, digits):
 
 PARTS = {
     "format_4": {"parts": FOLDER / "format_4_parts.py"},
+    "format_5": {"parts": FOLDER / "format_4_parts.py"},
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
 }
 

@@ -1,4 +1,4 @@
-"""The parts with which format_4_stopped.tar.xz was trained."""
+"""The parts with which format_4_stopped.tar.xz and format_5_stopped.tar.xz were trained."""
 
 import capsnet
 from capsnet import tf
