@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, NoReturn
 
 from capsnet_support.errors import CapsNetError
@@ -22,7 +23,7 @@ DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+        self.exit(2, f"{self.prog}: error: {printable(message)} (see --help)\n")
 
 
 def at_least(low: float) -> Callable[[str], float]:
@@ -52,6 +53,11 @@ def add_parts_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--parts", metavar="FILE.py", help="run this file, and use its routing or other parts"
     )
+
+
+def add_backbone_flag(parser: argparse.ArgumentParser) -> None:
+    meaning = "the pretrained stem's weights, or their folder (downloaded once)"
+    parser.add_argument("--backbone", metavar="FILE", help=meaning)
 
 
 def add_settings_flags(parser: argparse.ArgumentParser, without: Sequence[str] = ()) -> None:
@@ -92,7 +98,7 @@ def script_parser() -> Parser:
     add("--devices", type=at_least(1), default=1, metavar="N", help="divide each batch among N (1)")
     add("--cluster", action="store_true", help="join the workers in TF_CONFIG; this opens a port")
     add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
-    add("--backbone", metavar="FILE", help="the pretrained stem's weights (downloaded once)")
+    add_backbone_flag(training)
     add(
         "--save-every",
         type=at_least(0.0),
@@ -102,6 +108,7 @@ def script_parser() -> Parser:
     add = scoring.add_argument
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--batch-size", type=at_least(1), help="images at a time (the run's)")
+    add("--predictions", type=Path, metavar="FILE.csv", help="also write each image's answer")
     add("--json", action="store_true", help="print one JSON object")
 
     for command in (training, shapes):
@@ -133,5 +140,5 @@ def run_command(
     finally:
         if not say("", end=""):  # or Python would complain of the unwritten rest as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    note(printable(f"{parser.prog}: error: {' '.join(message.splitlines())}"))
+    note(f"{parser.prog}: error: {' '.join(message.splitlines())}")
     return 1

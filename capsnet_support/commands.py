@@ -8,13 +8,16 @@ from typing import Any
 
 from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE
 from capsnet_support.errors import CapsNetError
+from capsnet_support.files import write_atomically
 from capsnet_support.messages import note
 from capsnet_support.model.memory import Footprint
 from capsnet_support.model.network import Trained
 from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.script import Script
 from capsnet_support.model.sizes import describe_shape
-from capsnet_support.scoring.metrics import classification_metrics
+from capsnet_support.scoring.doubt import leads
+from capsnet_support.scoring.predictions_file import answer_rows, as_csv, check_replaceable
+from capsnet_support.scoring.results import results_on
 from capsnet_support.scoring.split import split_to_score
 from capsnet_support.scoring.text import results_as_text
 from capsnet_support.settings import constant_of, edits_since, refuse_idle
@@ -29,6 +32,8 @@ def given_flags(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def evaluate(script: Script, options: argparse.Namespace) -> None:
+    if options.predictions:
+        check_replaceable(options.predictions)
     trained = Trained.read(script, options.checkpoint, load_parts(options.parts))
     run, fast = trained.run, trained.run.settings.is_fast(options.fast)
     split, is_seen = split_to_score(run, options.data, options.split)
@@ -43,11 +48,16 @@ def evaluate(script: Script, options: argparse.Namespace) -> None:
         if value != (own := getattr(run.settings, name)):
             note(f"Note: the run was trained with {constant_of(name)} at {own}, not at {value}")
     with trained.open(fast, options.batch_size) as network:
-        scores, lengths = network.score(split)
-    if not math.isfinite(scores["loss"]):
+        results, lengths = results_on(network, split, is_seen)
+    if not math.isfinite(results["loss"]):
         raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
-    results = scores | {"split": options.split}
-    results |= classification_metrics(lengths, split.labels, run.class_names, is_seen)
+    if options.predictions:
+        is_doubtful = leads(lengths) < run.sure_lead
+        columns = {"doubtful": is_doubtful.astype(int), "seen": is_seen.astype(int)}
+        options.predictions.parent.mkdir(parents=True, exist_ok=True)
+        rows = answer_rows(split, lengths, run.class_names, columns)
+        write_atomically(options.predictions, as_csv(rows))
+    results["split"] = options.split
     print(json.dumps(results) if options.json else results_as_text(results))
 
 

@@ -2,32 +2,31 @@
 
 import importlib.util
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TypeVar
 
 from capsnet_support.errors import CapsNetError
 
-LIBRARIES = {  # each extra's modules, with their packages
-    "pictures": {
-        "PIL": "pillow",
-        "scipy": "scipy",
-        "tqdm": "tqdm",
-        "pillow_heif": "pillow-heif",
-        "huggingface_hub": "huggingface_hub",
-        "safetensors": "safetensors",
-    },
-    "report": {"matplotlib": "matplotlib", "scipy": "scipy"},
-    "onnx": {"tf2onnx": "tf2onnx"},
+MODULES = {  # of each extra in pyproject.toml
+    "pictures": ["PIL", "scipy", "tqdm", "pillow_heif", "huggingface_hub", "safetensors"],
+    "report": ["matplotlib", "scipy"],
+    "onnx": ["tf2onnx"],
 }
-LIBRARIES["explore"] = LIBRARIES["pictures"] | {"flask": "flask", "waitress": "waitress"}
+MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
 Item = TypeVar("Item")
 
 
+def install_command(extra: str) -> str:
+    """Through the project, since pip then keeps the versions that its TensorFlow needs."""
+    checkout = Path(__file__).resolve().parent.parent
+    if not (checkout / "pyproject.toml").is_file():
+        return f'pip install "capsnet[{extra}]"'
+    return f'pip install "{"." if checkout == Path.cwd() else checkout}[{extra}]"'
+
+
 def require(extra: str, alternative: str = "") -> None:
-    libraries = LIBRARIES[extra].items()
-    if missing := [
-        package for module, package in libraries if not importlib.util.find_spec(module)
-    ]:
-        needs = f"this needs the '{extra}' extra; run: pip install {' '.join(missing)}"
+    if not all(map(importlib.util.find_spec, MODULES[extra])):
+        needs = f"this needs the '{extra}' extra; run: {install_command(extra)}"
         raise CapsNetError(f"{needs}; {alternative}" if alternative else needs)
 
 

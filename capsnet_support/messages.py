@@ -14,6 +14,8 @@ from typing import TextIO
 from capsnet_support.errors import CapsNetError
 
 STAND_IN = ContextVar("stand_in", default=("", ""))
+CONTROLS = ("Cc", "Cs", "Zl", "Zp")  # Unicode's categories
+REORDERINGS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # its directions
 
 
 def write(stream: TextIO | None, text: str) -> bool:
@@ -29,12 +31,12 @@ def write(stream: TextIO | None, text: str) -> bool:
 
 
 def say(text: str, end: str = "\n") -> bool:
-    return write(sys.stdout, text + end)
+    return write(sys.stdout, "\n".join(map(printable, text.split("\n"))) + end)
 
 
 def note(text: str) -> None:
     scratch, name = STAND_IN.get()
-    write(sys.stderr, text.replace(scratch, name) + "\n")
+    write(sys.stderr, printable(text.replace(scratch, name)) + "\n")
 
 
 @contextlib.contextmanager
@@ -57,12 +59,13 @@ def on_terminal() -> bool:
 
 
 def printable(text: object) -> str:
-    """Spell out control characters, so that a name cannot steer the terminal."""
-    hidden = ("Cc", "Cs", "Zl", "Zp")
-    return "".join(
-        repr(letter)[1:-1] if unicodedata.category(letter) in hidden else letter
-        for letter in str(text)
-    )
+    """Spell out control characters, so that a name cannot steer the terminal or reverse a line."""
+
+    def is_control(letter: str) -> bool:
+        is_reordering = unicodedata.bidirectional(letter) in REORDERINGS
+        return is_reordering or unicodedata.category(letter) in CONTROLS
+
+    return "".join(repr(letter)[1:-1] if is_control(letter) else letter for letter in str(text))
 
 
 def flag(name: str) -> str:

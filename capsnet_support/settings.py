@@ -40,7 +40,7 @@ class Settings:
     erase: float = setting(0.0, "fraction of them that lose a random rectangle", within=(0, 1))
     fill: str = setting("black", "for the pixels that these uncover", one_of=("black", "border"))
     plain_finish: float = setting(0.0, "last fraction of the run, not augmented", within=(0, 1))
-    balance: bool = setting(False, "draw every class equally often")
+    balance: bool = setting(False, "give every class equal weight, in training and validation")
     stem: str = setting(
         "article", "the layers before the capsules", one_of=("article", "deep", "pretrained")
     )

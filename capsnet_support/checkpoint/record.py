@@ -50,6 +50,7 @@ class Run:
     white: int | None = None  # 1 or 255: the scale on which the training images were given
     pixel_range: list[float] | None = None  # black and white, in pictures of more than 8 bits
     keeps_copies_together: bool = False  # in the validation split, if we made it
+    validates_by_class: bool = False  # whether each class has equal weight in the validation loss
     unread_arrays: list[list[str]] = field(default_factory=list)  # those it may have gone without
     converted: bool = False  # whether the data was brought to an earlier network's form
     sure_lead: float = 0.7  # an answer whose capsule leads by less is doubtful
@@ -65,10 +66,11 @@ class Run:
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     """Bring a record of any format up to date. A field that it still lacks gets its default."""
     if saved["format_version"] < 5:
+        saved["unread_arrays"] = [["groups_train"]]
         if not saved.get("keeps_copies_together"):
             # It began in format 1 or 2. The first knew the optional arrays by one spelling only.
             validation, names = ["x_val", "y_val"], ["class_names"]
-            saved["unread_arrays"] = [validation, names, validation + names]
+            saved["unread_arrays"] += [validation, names, validation + names]
         if saved.get("epoch_loss_sum"):
             saved["epoch_accuracy_sum"] = None
         tasks = {"pair_batch": PAIRS, "reader_batch": READER}

@@ -15,10 +15,11 @@ class Split:
     pixels: Array  # [images, height, width, channels], 0 to 255
     labels: Array  # [images], int64
     features: Array | None = None  # a frozen backbone's: [images, plain and perhaps mirrored, 768]
+    files: Array | None = None  # [images]: where each came from
+    groups: Array | None = None  # [images]: related images share a name, and "" names no group
 
     def __getitem__(self, rows: Array | slice) -> "Split":
-        features = None if self.features is None else self.features[rows]
-        return Split(self.pixels[rows], self.labels[rows], features)
+        return Split(**{name: each[rows] for name, each in vars(self).items() if each is not None})
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,6 +41,11 @@ class Dataset:
     pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
     is_cropped: bool = False  # whether prepare cropped photos to their shape, or stretched them
     white: int = 255  # or 1, if the training images were given in 0 to 1
+    was_flat: bool = False  # whether they were given as rows, and taken to be square
+
+    @property
+    def splits(self) -> tuple[Split, Split, Split]:
+        return self.train, self.validation, self.test
 
     @property
     def image_shape(self) -> ImageShape:

@@ -16,7 +16,7 @@ from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.data.images import as_image_shape, flat_image_shape
 from capsnet_support.data.names import EXTRA_KEYS, usual_key
 from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 
 DATA_LIMIT_GB = 4
 IDX_FILES = {
@@ -154,5 +154,5 @@ def read_npz(path: Path) -> dict[str, Array]:
         checked_shapes(path, keys.values())
         arrays = {key: archive[saved] for key, saved in keys.items()}
     if others:
-        note(printable(f"Note: these arrays of {path} are not used: {', '.join(others)}"))
+        note(f"Note: these arrays of {path} are not used: {', '.join(others)}")
     return arrays

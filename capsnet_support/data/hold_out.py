@@ -1,9 +1,10 @@
-"""Set images aside, to validate or to test on. The copies of an image stay together."""
+"""Set images aside to validate on. Related images stay together."""
 
 import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.groups import dealt, groups_of
 from capsnet_support.data.hashes import image_hashes
 from capsnet_support.errors import CapsNetError
 
@@ -23,17 +24,25 @@ def stratified_sample(labels: Array, groups: Array, fraction: float, seed: int) 
     return chosen[first_rows][group_of_row]
 
 
-def hold_out_validation(train: Split, keep_copies_together: bool = True) -> tuple[Split, Split]:
-    groups = image_hashes(train.pixels) if keep_copies_together else np.arange(len(train))
+def validation_rows(train: Split, keep_copies_together: bool) -> Array:
+    fraction = min(0.1, VALIDATION_IMAGES / len(train))
+    if train.groups is not None and any(train.groups):
+        shares = 1 - fraction, fraction
+        return np.asarray(dealt(train.labels, groups_of(train), shares, VALIDATION_SEED) == 1)
+    copies = image_hashes(train.pixels) if keep_copies_together else np.arange(len(train))
     head = train[:VALIDATION_IMAGES]
     if len(train) >= 10 * VALIDATION_IMAGES and {*head.labels} == {*train.labels}:
-        held = np.isin(groups, groups[:VALIDATION_IMAGES])
+        held = np.isin(copies, copies[:VALIDATION_IMAGES])
         if held.sum() == VALIDATION_IMAGES:  # the article's split, unless it would part copies
-            return train[VALIDATION_IMAGES:], head
-    fraction = min(0.1, VALIDATION_IMAGES / len(train))
-    held = stratified_sample(train.labels, groups, fraction, VALIDATION_SEED)
+            return held
+    return stratified_sample(train.labels, copies, fraction, VALIDATION_SEED)
+
+
+def hold_out_validation(train: Split, keep_copies_together: bool = True) -> tuple[Split, Split]:
+    held = validation_rows(train, keep_copies_together)
     if not held.any():
         raise CapsNetError(
-            "too few training images to validate on; a class needs at least two that differ"
+            "too few training images to validate on; a class needs at least two that differ, and "
+            "are not in one group"
         )
     return train[~held], train[held]

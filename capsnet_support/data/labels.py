@@ -43,6 +43,11 @@ def as_labels(labels: Array, name: str) -> Array:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         labels = labels.argmax(axis=1)
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) > 1).any():
+        raise CapsNetError(
+            f"{name} marks several labels for an image, as a multi-label set does, and the network "
+            "takes one; to tell one class from the rest, save its column alone"
+        )
     if labels.ndim != 1:
         raise CapsNetError(f"{name}, of shape {labels.shape}, is not a list, a column or one-hot")
     values = labels.astype(np.float64)

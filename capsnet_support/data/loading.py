@@ -23,13 +23,13 @@ from capsnet_support.data.formats import IDX_FILES, match_keys, npz_sizes, read_
 from capsnet_support.data.hold_out import hold_out_validation
 from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
 from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
+from capsnet_support.data.names import SPLITS
 from capsnet_support.data.network_form import in_form_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import other_than_npz
 from capsnet_support.messages import note
 
 IN_MEMORY = "arrays in memory"  # the source of data that came from no file
-SPLITS = ("train", "val", "test")
 
 # A name or a path; an .npz's arrays by key; (images, labels); or such pairs to train and to test.
 Source = str | os.PathLike[str] | Mapping[str, ArrayLike] | tuple[Any, Any]
@@ -138,13 +138,28 @@ def stated_pixel_range(arrays: Arrays) -> list[float] | None:
     return [float(end) for end in ends]
 
 
+def names_by_image(arrays: Arrays, kind: str, split: str) -> Array:
+    """The `files` or the `groups` of a split. An image without a file is named by its place."""
+    key, count = f"{kind}_{split}", len(arrays[f"x_{split}"])
+    if key not in arrays:
+        return np.array([f"x_{split}[{row}]" if kind == "files" else "" for row in range(count)])
+    if arrays[key].size != count:
+        raise CapsNetError(f"x_{split} has {count} images but {key} {arrays[key].size} values")
+    return np.array(as_names(arrays[key]))
+
+
 def as_dataset(
-    origin: str, pixels: dict[str, Array], classes: Classes, keep_copies_together: bool = True
+    origin: str,
+    arrays: Arrays,
+    pixels: dict[str, Array],
+    classes: Classes,
+    keep_copies_together: bool = True,
 ) -> Dataset:
     splits = {}
     for name, images in pixels.items():
         check_counts(images, classes.labels[name], name)
-        splits[name] = Split(images, classes.labels[name])
+        files, groups = (names_by_image(arrays, kind, name) for kind in ("files", "groups"))
+        splits[name] = Split(images, classes.labels[name], files=files, groups=groups)
     nothing = next(iter(splits.values()))[np.array([], int)]
     train, validation, test = (splits.get(name, nothing) for name in SPLITS)
     if len(train) and not len(validation):
@@ -162,7 +177,7 @@ def as_stored_run_read_it(
             images = {split: each for split, each in pixels.items() if f"x_{split}" in used}
             with contextlib.suppress(CapsNetError):
                 classes = checked_classes(used, run)
-                data = as_dataset(origin, images, classes, run.keeps_copies_together)
+                data = as_dataset(origin, used, images, classes, run.keeps_copies_together)
                 data = in_form_of(data, run) if run.converted else data
                 if data.fingerprint() == run.data_fingerprint:
                     if ignored:
@@ -184,7 +199,10 @@ def load_data(source: Source, run: Run | None = None, any_classes: bool = False)
         if pixel_range and run.pixel_range and pixel_range != run.pixel_range:
             pixels = {k: rescaled(v, pixel_range, run.pixel_range) for k, v in pixels.items()}
             pixel_range = run.pixel_range
-    data = as_dataset(origin, pixels, checked_classes(arrays, run, any_classes))
+    data = as_dataset(origin, arrays, pixels, checked_classes(arrays, run, any_classes))
     white = white_of(arrays["x_train"]) if "train" in pixels else 255
     is_cropped = bool(np.any(arrays.get("cropped")))
-    return replace(data, pixel_range=pixel_range, is_cropped=is_cropped, white=white)
+    was_flat = not run and np.ndim(arrays.get("x_train", 0)) == 2
+    return replace(
+        data, pixel_range=pixel_range, is_cropped=is_cropped, white=white, was_flat=was_flat
+    )

@@ -12,7 +12,9 @@ KIND_WORDS = {
     **dict.fromkeys(("y", "label", "labels", "target", "targets"), "y"),
 }
 FILLERS = ("set", "data", "dataset", "orig")
-EXTRA_KEYS = ("class_names", "first_label", "pixel_range", "cropped")
+SPLITS = ("train", "val", "test")
+KEYS_BY_IMAGE = [f"{kind}_{split}" for kind in ("files", "groups") for split in SPLITS]
+EXTRA_KEYS = ("class_names", "first_label", "pixel_range", "cropped", *KEYS_BY_IMAGE)
 CLASS_NAME_KEYS = ("classnames", "classes", "labelnames", "targetnames", "listclasses", "names")
 
 

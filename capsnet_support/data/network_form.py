@@ -9,7 +9,7 @@ import numpy as np
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
 from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.data.dataset import Dataset
 from capsnet_support.extras import require
 from capsnet_support.pictures.kinds import (
     DARK,
@@ -69,7 +69,6 @@ def in_network_form(pixels: Array, run: Run) -> Array:
 
 def in_form_of(data: Dataset, run: Run) -> Dataset:
     train, validation, test = (
-        Split(in_network_form(split.pixels, run), split.labels)
-        for split in (data.train, data.validation, data.test)
+        replace(split, pixels=in_network_form(split.pixels, run)) for split in data.splits
     )
     return replace(data, train=train, validation=validation, test=test)

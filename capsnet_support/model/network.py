@@ -24,6 +24,7 @@ from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.tf1 import Tensors, tf
 
 METRICS = ("loss", "accuracy", "margin_loss", "reconstruction_loss")
+LOSSES = tuple(name for name in METRICS if name != "accuracy")
 SCORES = (*METRICS, "caps2_output")  # what is fetched to score a batch
 MEANS = (*METRICS, "stock_loss")  # over the images of a batch
 

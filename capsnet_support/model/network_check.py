@@ -17,7 +17,7 @@ from capsnet_support.checkpoint.record import Check, Run
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 from capsnet_support.model.layers import plain_ops, variable
 from capsnet_support.model.parts import Parts, as_values
 from capsnet_support.model.script import Script
@@ -215,15 +215,19 @@ def refuse_other_parts(run: Run, parts: Parts, roles: Iterable[str], checkpoint:
             )
 
 
+def check_of_scoring(check: Check) -> Check:
+    return {label: sums for label, sums in check.items() if not label.startswith(IN_TRAINING)}
+
+
 def check_to_open(script: Script, run: Run, parts: Parts, checkpoint: object) -> None:
     """Any loss may score a run, and any routing may be tried on one that has none of its own."""
     require_parts(run, parts, checkpoint)
     if parts.routing and "routing" not in run.parts:
         name = parts.names()["routing"]
-        note(printable(f"Note: {checkpoint} was not trained with this routing, {name!r}"))
+        note(f"Note: {checkpoint} was not trained with this routing, {name!r}")
         parts = replace(parts, routing=None)
     refuse_other_parts(run, parts, FORWARD_ROLES, checkpoint)
-    if recorded := {k: v for k, v in run.check.items() if not k.startswith(IN_TRAINING)}:
+    if recorded := check_of_scoring(run.check):
         forward = replace(parts, loss=None)
         refuse_if_changed(lambda: compute_check(script, run, forward), recorded, checkpoint)
 

@@ -1,14 +1,16 @@
 """Decode picture files, page by page, to upright 8-bit RGBA."""
 
 import contextlib
+import re
 import struct
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageSequence, TiffImagePlugin
 
 from capsnet_support.arrays import Array
 from capsnet_support.errors import CapsNetError
@@ -63,7 +65,7 @@ def why_unidentified(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Yield a file of which only the header is read, and turn Pillow's failures into one line."""
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
@@ -103,6 +105,15 @@ def deep_values(path: Path) -> list[float]:
     """The lowest and the highest value of each page that has more than 8 bits."""
     with opened(path) as file:
         return [end for page in pages_of(file) if is_deep(page) for end in extremes(page)]
+
+
+def deep_colour_peak(path: Path) -> int | None:
+    """The brightest of its upper bytes, if a picture has 16 bits of colour or of transparency."""
+    with opened(path) as file:
+        is_stored_deep = re.search(r";16[BLN]|65535", str([tile.args for tile in file.tile]))
+        if is_deep(file) or not is_stored_deep:
+            return None
+        return int(np.asarray(file.convert("RGB")).max())
 
 
 def read_pages(

@@ -10,10 +10,9 @@ from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.handwriting.page import prepare_digit
-from capsnet_support.pictures.kinds import DARK, sample_of, shades
+from capsnet_support.pictures.kinds import DARK, LEAST_KEPT, sample_of, shades
 
 NEARLY_WHITE = 200
-LEAST_KEPT = 0.75  # of a picture's length
 
 
 @dataclass(frozen=True)

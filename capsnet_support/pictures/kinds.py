@@ -20,6 +20,7 @@ SAME_SHADE = 26
 PLAIN = 0.6  # of an image, which one shade covers if its background is plain
 SAMPLE_SIZE, SAMPLE_SIDE = 1000, 32
 SMALLEST_PHOTO = 64  # pixels a side
+LEAST_KEPT = 0.75  # of a picture's length, by the preparation "crop"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Scores that an unbalanced, small or leaking test set cannot flatter."""
+"""Scores that an unbalanced or small test set cannot flatter."""
 
 import math
 import statistics
@@ -53,18 +53,14 @@ def ratio(part: int, whole: int) -> float | None:
     return float(part / whole) if whole else None
 
 
-def classification_metrics(
-    lengths: Array, labels: Array, class_names: list[str], is_seen: Array
-) -> dict[str, Any]:
-    """The keys of eval's JSON, apart from the losses. A score that is undefined is None."""
+def classification_metrics(lengths: Array, labels: Array, class_names: list[str]) -> dict[str, Any]:
+    """A score that is undefined is None."""
     predicted = lengths.argmax(axis=1)
     is_right = predicted == labels
     metrics: dict[str, Any] = {
         "examples": len(labels),
         "accuracy": float(is_right.mean()),
         "accuracy_interval": accuracy_interval(int(is_right.sum()), len(labels)),
-        "seen": int(is_seen.sum()),
-        "unseen_accuracy": ratio(is_right[~is_seen].sum(), (~is_seen).sum()),
         "balanced_accuracy": balanced_accuracy(lengths, labels),
         "majority_share": float(np.bincount(labels).max() / len(labels)),
         **{key: {} for key in CLASS_COLUMNS},

@@ -1,7 +1,10 @@
 """The images on which eval and report score a run."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.record import Run
@@ -22,13 +25,29 @@ def split_to_score(run: Run, source: str | None, name: str) -> tuple[Split, Arra
     if not len(split):
         other = next(each for each in ("test", "validation", "train") if len(getattr(data, each)))
         raise CapsNetError(f"{data.source} has no {name} images; try --split {other}")
-    pixels = in_network_form(split.pixels, run)
+    split = replace(split, pixels=in_network_form(split.pixels, run))
 
     seen = run.seen or hashes_from_data(run, data if is_own else None)
     hashes = seen.get("train", "")
     if not (is_own and name == "validation"):  # those images chose the checkpoint
         hashes += seen.get("validation", "")
-    return Split(pixels, split.labels), are_among(pixels, hashes)
+    return split, are_seen(split, data, hashes)
+
+
+def are_seen(split: Split, data: Dataset, hashes: str) -> Array:
+    """Whether each image is among the `hashes`, or has a relative in the data that is."""
+    is_seen = are_among(split.pixels, hashes)
+    if split.groups is not None and any(split.groups):
+        for each in data.splits:
+            if each.groups is not None:
+                seen_groups = each.groups[are_among(each.pixels, hashes) & (each.groups != "")]
+                is_seen |= np.isin(split.groups, seen_groups)
+    return is_seen
+
+
+def counted_rows(is_seen: Array) -> Array:
+    """The images that a score is of: those that the run has not seen, if there are any."""
+    return is_seen if is_seen.all() else ~is_seen
 
 
 def hashes_from_data(run: Run, own_data: Dataset | None) -> dict[str, str]:

@@ -6,16 +6,21 @@ from capsnet_support.messages import printable
 from capsnet_support.scoring.metrics import CLASS_COLUMNS
 
 
+def counted(results: dict[str, Any]) -> dict[str, Any]:
+    """The scores that come first: those of the images that the run has not seen, if any are."""
+    return results["unseen"] or results
+
+
 def seen_sentence(results: dict[str, Any]) -> str:
     """Empty if no image recurs."""
-    seen, rest = results["seen"], results["examples"] - results["seen"]
+    seen = results["seen"]
     if not seen:
         return ""
-    if not rest:
+    if not results["unseen"]:
         return f"The run has seen all {seen} of these images, so this says nothing of new ones"
     return (
-        f"The run has seen {seen} of these images; "
-        f"accuracy on the other {rest}: {results['unseen_accuracy']:.2%}"
+        f"That leaves out {seen} images, since the run has seen them or their relatives; "
+        f"accuracy on all {results['examples']}: {results['accuracy']:.2%}"
     )
 
 
@@ -25,12 +30,13 @@ def class_cells(results: dict[str, Any], name: str) -> list[str]:
     return [str(images), *("none" if score is None else f"{score:.1%}" for score in scores)]
 
 
-def results_as_text(results: dict[str, Any]) -> str:
+def results_as_text(all_results: dict[str, Any]) -> str:
+    results = counted(all_results)
     low, high = results["accuracy_interval"]
     lines = [
-        f"{results['split'].capitalize()} accuracy: {results['accuracy']:.2%}  "
+        f"{all_results['split'].capitalize()} accuracy: {results['accuracy']:.2%}  "
         f"Loss: {results['loss']:.6f}  ({results['examples']} images)",
-        seen_sentence(results),
+        seen_sentence(all_results),
         f"95% interval: {low:.2%} to {high:.2%}  "
         f"Balanced accuracy: {results['balanced_accuracy']:.2%}  "
         f"Largest class: {results['majority_share']:.2%}",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.pictures.kinds import OBJECTS, PHOTOS, STROKES
 from capsnet_support.settings import DEEP, PRESETS, Settings
@@ -18,7 +19,7 @@ AUGMENTATION: dict[str, dict[str, float]] = {  # shift and elastic are fractions
 }
 MOST_EPOCHS = 60
 SMALLEST_BATCH = 8
-UNBALANCED = 5  # the largest class over the smallest
+UNBALANCED = 1.3  # the largest class over the smallest; MNIST has 1.24
 
 
 def preset_for(data: Dataset | None, stem: str | None) -> tuple[str, str]:
@@ -35,11 +36,15 @@ def preset_for(data: Dataset | None, stem: str | None) -> tuple[str, str]:
     return "deep", "since the images are not of MNIST's kind (28×28, grey, on black)"
 
 
+def is_unbalanced(labels: Array) -> bool:
+    counts = np.unique(labels, return_counts=True)[1]
+    return bool(counts.max() >= UNBALANCED * counts.min())
+
+
 def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
     """Return what the images show, and the settings for them."""
     train, kind, side = data.train, data.kind.content, min(data.image_shape[:2])
-    counts = np.unique(train.labels, return_counts=True)[1]
-    balance = bool(counts.max() >= UNBALANCED * counts.min())
+    balance = is_unbalanced(train.labels)
     if settings.stem == "pretrained":  # its features are computed once, so nothing is augmented
         steps = max(preset_of(settings).epoch_steps, math.ceil(len(train) / settings.batch_size))
         return PHOTOS, {"epoch_steps": steps, "balance": balance}

@@ -10,6 +10,7 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.loading import IN_MEMORY
 from capsnet_support.messages import command
 from capsnet_support.scoring.metrics import balanced_accuracy
+from capsnet_support.training.auto_settings import is_unbalanced
 
 SATURATED = 0.8  # even an image's shortest capsule is this long
 FLAT = 0.01  # its longest and its shortest differ by less
@@ -24,23 +25,26 @@ def is_at_chance(lengths: Array, labels: Array) -> bool:
     return len(counts) > 1 and balanced_accuracy(lengths, labels) <= chance + luck
 
 
-def why_at_chance(lengths: Array, labels: Array) -> str:
+def why_at_chance(lengths: Array, labels: Array, class_names: list[str]) -> str:
     """The cause, from the validation images' capsule lengths. Empty if the network has learned."""
     if not is_at_chance(lengths, labels):
         return ""
+    causes, answers = [], np.unique(lengths.argmax(axis=1))
+    if len(answers) == 1:
+        causes.append(f"every answer is the same class, {class_names[answers[0]]}")
     if lengths.min(axis=1).mean() > SATURATED:
-        return "the capsules are saturated near length 1, where no gradient passes"
-    if np.ptp(lengths, axis=1).mean() < FLAT:
-        return f"the lengths are flat, with every capsule about {lengths.mean():.2f} long"
-    if len(np.unique(lengths.argmax(axis=1))) == 1:
-        return "every image gets the same class"
-    return "the lengths do not follow the labels"
+        causes.append("the capsules are saturated near length 1, where no gradient passes")
+    elif np.ptp(lengths, axis=1).mean() < FLAT:
+        causes.append(f"the lengths are flat, with every capsule about {lengths.mean():.2f} long")
+    return ", and ".join(causes) or "the lengths do not follow the labels, which may be wrong"
 
 
-def advice_at_chance(run: Run, folder: Path) -> str:
+def advice_at_chance(run: Run, train_labels: Array, folder: Path) -> str:
+    if is_unbalanced(train_labels) and not run.settings.balance:
+        return "The classes differ in size, so try a new run with --balance"
     lower_rate = f"--learning-rate {run.settings.learning_rate / 10:g}"
     if run.settings.stem != "article":
-        return f"Check that the labels fit the images, or try more --epochs or {lower_rate}"
+        return f"Try a new run with more --epochs, or with {lower_rate}"
     wider = " or --w-stddev 0.1" if run.settings.w_stddev < 0.1 else ""
     beside = f"{folder.absolute()}-deep"
     deep = command("train", "--preset", "deep", "--data", run.data, "--checkpoint", beside)

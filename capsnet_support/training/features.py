@@ -1,11 +1,13 @@
 """The backbone is frozen, so training computes each image's features once, and feeds them."""
 
+import hashlib
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from capsnet_support.arrays import random_state
+from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.read import assign
 from capsnet_support.data.batches import batch_rows, training_batch
 from capsnet_support.data.dataset import Dataset, Split
@@ -13,7 +15,7 @@ from capsnet_support.extras import require, with_progress
 from capsnet_support.messages import say
 from capsnet_support.model.network import Network
 from capsnet_support.model.parts import Batches, as_values
-from capsnet_support.model.stems import FrozenFeatures
+from capsnet_support.model.stems import FrozenFeatures, frozen_features
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
@@ -21,33 +23,57 @@ DROPOUT = 0.5
 FEATURE_BATCH = 8  # more is no quicker on a CPU, and takes more memory
 
 
+class FeatureCache:
+    """The features that are known so far. The runs of a comparison share one."""
+
+    def __init__(self) -> None:
+        self.by_backbone: dict[bytes, dict[str, Array]] = defaultdict(dict)  # then by image hash
+
+    def features_of(
+        self, pixels: Array, session: tf.Session, X: tf.Tensor, features: tf.Tensor
+    ) -> Array:
+        # A backbone is known by what it computes, since a user's part may change its input.
+        probe = random_state("probe").rand(1, *pixels.shape[1:])
+        known = self.by_backbone[session.run(features, {X: probe}).tobytes()]
+        keys = [hashlib.blake2b(image.tobytes()).hexdigest() for image in pixels]
+        new_rows = [row for row, key in enumerate(keys) if key not in known]
+        if new_rows:
+            say(f"Computing the backbone's features of {len(new_rows)} images")
+        for start in with_progress(range(0, len(new_rows), FEATURE_BATCH), "batches of features"):
+            rows = new_rows[start : start + FEATURE_BATCH]
+            found = session.run(features, {X: pixels[rows].astype(np.float32) / 255})
+            known.update(zip([keys[row] for row in rows], found, strict=True))
+        return np.array([known[key] for key in keys])
+
+
 def with_features(
-    split: Split, network: Network, features: tf.Tensor, mirrored_too: bool = False
+    split: Split, network: Network, cache: FeatureCache, mirrored_too: bool = False
 ) -> Split:
-    found = np.empty((len(split), 1 + mirrored_too, features.shape[1]), np.float32)
-    for start in with_progress(range(0, len(split), FEATURE_BATCH), "batches of features"):
-        rows = slice(start, start + FEATURE_BATCH)
-        images = split[rows].images
-        for view, each in enumerate([images, images[:, :, ::-1]][: found.shape[1]]):
-            found[rows, view] = network.session.run(features, {network.tensors["X"]: each})
-    return replace(split, features=found)
+    """The split as it is, if the network has no backbone."""
+    if not (frozen := frozen_features(network.session.graph)):
+        return split
+    views = [split.pixels, split.pixels[:, :, ::-1]] if mirrored_too else [split.pixels]
+    graph = network.session, network.tensors["X"], frozen.features
+    return replace(split, features=np.stack([cache.features_of(v, *graph) for v in views], axis=1))
 
 
 def data_with_features(
-    data: Dataset, network: Network, frozen: FrozenFeatures, set_statistics: bool
+    data: Dataset,
+    network: Network,
+    frozen: FrozenFeatures,
+    cache: FeatureCache,
+    set_statistics: bool,
 ) -> Dataset:
     """With `set_statistics`, the stem also learns the training features' mean and spread."""
     require("pictures")
-    say(f"Computing the backbone's features of {len(data.train) + len(data.validation)} images")
-    train = with_features(data.train, network, frozen.features, network.run.settings.flip)
+    train = with_features(data.train, network, cache, network.run.settings.flip)
     if set_statistics and train.features is not None:
         statistics = {
             frozen.mean.op.name: train.features.mean(axis=(0, 1)),
             frozen.stddev.op.name: train.features.std(axis=(0, 1)) + 1e-3,
         }
         assign(network.session, [frozen.mean, frozen.stddev], statistics)
-    validation = with_features(data.validation, network, frozen.features)
-    return replace(data, train=train, validation=validation)
+    return replace(data, train=train, validation=with_features(data.validation, network, cache))
 
 
 def feature_batches(own_batches: Batches | None) -> Batches:

@@ -16,7 +16,7 @@ from capsnet_support.checkpoint.write import saving
 from capsnet_support.data.batches import training_batch
 from capsnet_support.errors import CapsNetError, DivergedError, Interrupted
 from capsnet_support.messages import say
-from capsnet_support.model.network import SCORES, Network, mean_scores
+from capsnet_support.model.network import SCORES, Network
 from capsnet_support.model.parts import as_values, training_feed
 from capsnet_support.model.stems import frozen_features
 from capsnet_support.scoring.doubt import choose_sure_lead
@@ -27,6 +27,7 @@ from capsnet_support.training.features import data_with_features, feature_batche
 from capsnet_support.training.one_device import Feed, Strategy
 from capsnet_support.training.progress import Progress
 from capsnet_support.training.start import Start
+from capsnet_support.training.validation import validation_feeds, validation_scores
 
 Batch = tuple[Array, Array, Feed]  # the images, the labels and any other feeds
 
@@ -37,14 +38,15 @@ class Monitor:
     def __init__(self, tensors: Tensors, start: Start, strategy: Strategy) -> None:
         self.tensors, self.start, self.strategy = tensors, start, strategy
         self.run, self.data, self.options = start.run, start.data, start.options
-        self.checkpoint, self.scores = start.checkpoint, {name: tensors[name] for name in SCORES}
+        self.checkpoint = start.checkpoint
+        self.scores = {name: tensors[name] for name in (*SCORES, "y")}
         self.next_batch = self.options.parts.batches or training_batch
         self.steps_per_epoch = self.run.settings.steps_per_epoch(len(self.data.train))
         self.total_steps = self.run.settings.epochs * self.steps_per_epoch
         max_steps = self.options.max_steps
         self.last_step = self.total_steps if max_steps is None else min(self.total_steps, max_steps)
         self.events: tf.summary.FileWriter | None = None
-        self.lengths = np.zeros(0)  # of the capsules, in the last validation
+        self.lengths = self.labels = np.zeros(0)  # of the last validation's capsules and images
         self.is_improved = False  # by the last epoch
 
     @contextlib.contextmanager
@@ -71,11 +73,14 @@ class Monitor:
         if not self.checkpoint:
             self.start.take_weights(network.session, self.tensors)
         elif not run.latest:  # the article's own checkpoint, which does not record its loss
-            run.best_loss = network.score(self.data.validation)[0]["loss"]
+            feeds = validation_feeds(network, self.data.validation)
+            batches = [network.session.run(self.scores, feed) for feed in feeds]
+            run.best_loss = validation_scores(batches, run.validates_by_class)[0]["loss"]
         self.strategy.synchronise(network.session, run, max_steps=self.options.max_steps)
         if (frozen := frozen_features(network.session.graph)) and self.epochs_left():
             is_new = not (run.step or self.start.has_statistics)
-            self.data = data_with_features(self.data, network, frozen, set_statistics=is_new)
+            cache = self.options.feature_cache
+            self.data = data_with_features(self.data, network, frozen, cache, set_statistics=is_new)
             self.next_batch = feature_batches(self.options.parts.batches)
         self.signals = self.stack.enter_context(deferred_signals())
         if self.strategy.is_chief:
@@ -111,7 +116,7 @@ class Monitor:
             yield self.unpacked(feed)
 
     def validation_batches(self) -> Iterator[Batch]:
-        for feed in self.network.feeds(self.data.validation):
+        for feed in validation_feeds(self.network, self.data.validation):
             self.stop_if_asked()
             yield self.unpacked(feed)
 
@@ -151,7 +156,7 @@ class Monitor:
     def after_validation(self, batches: list[dict[str, Any]]) -> float:
         """Add the epoch to the history, and return its validation loss."""
         run, validation = self.run, self.options.parts.validation
-        scores, self.lengths = mean_scores(batches)
+        scores, self.lengths, self.labels = validation_scores(batches, run.validates_by_class)
         own = validation(self.network, self.data.validation) if validation else {}
         if not isinstance(own, Mapping):
             raise CapsNetError(f"a validation must return a dict of scores, not {own!r}")
@@ -172,10 +177,10 @@ class Monitor:
     @contextlib.contextmanager
     def saving_best(self) -> Iterator[str]:
         """Yield the prefix for the checkpoint that eval reads. The one to resume from joins it."""
-        run, labels = self.run, self.data.validation.labels
+        run = self.run
         run.best_loss, self.is_improved = run.history[-1]["val_loss"], True
-        run.sure_lead = choose_sure_lead(self.lengths, labels)
-        run.at_chance = why_at_chance(self.lengths, labels)
+        run.sure_lead = choose_sure_lead(self.lengths, self.labels)
+        run.at_chance = why_at_chance(self.lengths, self.labels, run.class_names)
         with self.saving(best=True) as prefixes:
             if self.strategy.is_chief:
                 yield prefixes.pop("best")
@@ -189,9 +194,11 @@ class Monitor:
             self.save()
         if self.events:
             self.events.flush()
+        accuracies = f"Val accuracy: {row['val_accuracy']:.2%}"
+        if run.validates_by_class:
+            accuracies += f"  Balanced: {row['val_balanced_accuracy']:.2%}"
         self.progress.say(
-            f"Epoch {len(run.history)}/{run.settings.epochs}  "
-            f"Val accuracy: {row['val_accuracy']:.2%}  "
+            f"Epoch {len(run.history)}/{run.settings.epochs}  {accuracies}  "
             f"Loss: {row['val_loss']:.6f}{' (improved)' if self.is_improved else ''}"
         )
 
@@ -232,6 +239,6 @@ class Monitor:
         if run.at_chance:
             return (
                 f"Ended at chance, having learned nothing by step {run.step}: {run.at_chance}; "
-                f"{saved}. {advice_at_chance(run, folder)}"
+                f"{saved}. {advice_at_chance(run, self.data.train.labels, folder)}"
             )
         return f"Finished at step {run.step}; {saved}"

@@ -108,6 +108,13 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         footprint.check(smallest_batch(options, settings), options.memory_limit)
 
     data = training_data(options, earlier, any_classes=bool(options.init_from))
+    if data.was_flat:
+        height, width, channels = data.image_shape
+        colours = "grey" if channels == 1 else "colour"
+        say(
+            f"Each flat row of x_train is read as a square image, {width}×{height} in {colours}; "
+            "if the images have another shape, save them in it"
+        )
     converted_for = earlier if earlier and needs_converting(data, earlier) else None
     if converted_for:
         data = in_form_of(data, converted_for)
@@ -116,6 +123,8 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         preset = preset_for_data(options, data)
         settings = options.settings_over(None, preset)
     refuse_idle(settings, options.changes)
+    if options.backbone and settings.stem != "pretrained":
+        raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
     if not footprint or sizes != data.sizes:
         footprint = options.footprint(settings, data.sizes)
     if settings.stem == "deep" and footprint.drawn_shape != data.image_shape:
@@ -143,6 +152,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         first_label=data.first_label,
         pixel_range=data.pixel_range,
         keeps_copies_together=True,
+        validates_by_class=settings.balance,
         converted=converted_for is not None,
         seen=seen_hashes(data, earlier.seen if earlier else {}),
     )

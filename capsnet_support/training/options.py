@@ -15,9 +15,11 @@ from capsnet_support.model.parts import Parts
 from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.script import Script
 from capsnet_support.settings import Settings, changed, edits_since
+from capsnet_support.training.features import FeatureCache
 
 SAVE_EVERY_SECONDS = 120.0
-OPTIONS = ("init_from", "backbone", "fast", "max_steps", "save_every", "memory_limit", "task")
+OPTIONS = ("init_from", "backbone", "fast", "max_steps", "save_every", "memory_limit")
+TOOLS_OPTIONS = ("task", "feature_cache")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class TrainOptions:
     save_every: float = SAVE_EVERY_SECONDS
     memory_limit: float = field(default_factory=default_limit_gb)
     task: str = Run.task
+    feature_cache: FeatureCache = field(default_factory=FeatureCache)
 
     @classmethod
     def of(
@@ -59,7 +62,7 @@ class TrainOptions:
         if isinstance(settings, str) and settings not in script.presets:
             presets = ", ".join(script.presets)
             raise CapsNetError(f"there is no preset {settings!r}; there are {presets}")
-        options = {name: changes.pop(name) for name in OPTIONS if name in changes}
+        options = {name: changes.pop(name) for name in OPTIONS + TOOLS_OPTIONS if name in changes}
         if options.get("max_steps") is not None:
             options["max_steps"] = math.ceil(options["max_steps"])
         return cls(script, data, settings, Path(checkpoint).expanduser(), parts, changes, **options)

@@ -15,7 +15,7 @@ from capsnet_support.cli import add_parts_flag
 from capsnet_support.data import bundled
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 from capsnet_support.model.network import Network
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import pictures_in
@@ -113,7 +113,7 @@ def run(options: argparse.Namespace) -> None:
         if reads_pages(options, network, form.as_mnist):
             is_reader = network.run.task == record.READER
             reader = network if is_reader else opened(shipped_network(READER))
-        note(printable(f"Network: {options.checkpoint or default}"))
+        note(f"Network: {options.checkpoint or default}")
         inputs = read_inputs(options, form, network.run, reader is not None, failures)
         rows, names = answers_for(inputs, network, reader, options), network.run.class_names
         if options.csv:

@@ -11,14 +11,16 @@ from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
 from capsnet_support.checkpoint.read import find_checkpoint
 from capsnet_support.cli import at_least
 from capsnet_support.data.class_names import class_numbers
-from capsnet_support.data.names import split_of
+from capsnet_support.data.names import SPLITS
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import replacing
 from capsnet_support.messages import command, note, printable
 from capsnet_support.pictures.kinds import PHOTOS, content_of
 from capsnet_tools.importers.csv_rows import holds_table
-from capsnet_tools.importers.split import Labelled, as_arrays, concatenated
+from capsnet_tools.importers.labelled import Labelled, concatenated
+from capsnet_tools.importers.split import as_arrays, class_names_of
+from capsnet_tools.importers.split_names import split_of, with_eval_settled
 
 LARGEST_SIDE = 256
 
@@ -35,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test-share", type=fraction, default=0.2, help="if the source has no test split (0.2)")
     add("--seed", type=at_least(0), default=42, help="of the split (42)")
     add("--label-column", metavar="COLUMN", help="its heading, first, last, or its number from 1")
+    add(
+        "--group-column",
+        metavar="COLUMN",
+        help="rows that share its value share a split, or none (a patient or subject column)",
+    )
     add(
         "--class-level", type=at_least(1), metavar="N", help="which level of folders is the classes"
     )
@@ -68,6 +75,7 @@ def read_all(options: argparse.Namespace) -> Labelled:
         options.size,
         Form.of_run(like) if like else None,
         options.label_column,
+        options.group_column,
         options.class_level,
         options.transpose,
         options.skip_unreadable,
@@ -84,16 +92,19 @@ def read_all(options: argparse.Namespace) -> Labelled:
         form = asked.like or Form((height, width, channels), preparation, data.pixel_range)
         test = read_labelled(options.test, replace(asked, like=form))
         test.splits = ["test"] * len(test.splits)
+        if options.test.is_dir():  # its files may have the same names as the source's
+            test.files = [f"{options.test.resolve().name}/{name}" for name in test.files]
         data = concatenated([data, test])
     elif options.source.is_file() and split_of(options.source.name) == "train":
         for path in options.source.parent.iterdir() if "test" not in data.splits else []:
             if split_of(path.name) == "test" and holds_table(path):
-                note(printable(f"Note: if {path} has labels, --test takes it to test on"))
+                note(f"Note: if {path} has labels, --test takes it to test on")
+    data.splits = with_eval_settled(data.splits)
     if like:
         is_new = class_numbers(data.classes, like.class_names) < 0
         if is_new.any():
             new = data.classes[is_new.argmax()]
-            note(printable(f"Note: {options.like} has no class {new}, so the classes are new"))
+            note(f"Note: {options.like} has no class {new}, so the classes are new")
         data.class_names = data.class_names if is_new.any() else like.class_names
     return data
 
@@ -110,12 +121,27 @@ def drop_colour(data: Labelled, always: bool) -> None:
         data.pixels = grey
 
 
-def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
-    names, splits = arrays["class_names"].tolist(), ("train", "val", "test")
+def groups_in_words(arrays: dict[str, Array], means: list[str]) -> list[str]:
+    train, validation, test = (arrays[f"groups_{split}"] for split in SPLITS)
+    sizes = np.bincount(np.concatenate([train, validation, test]))
+    sizes = sizes[sizes > 1]
+    if not len(sizes):
+        return ["Groups: no two pictures were found to be related"]
+    lines = [
+        f"Groups: {len(sizes)} of related pictures, with {sizes.sum()} in all and {sizes.max()} in "
+        f"the largest, found by {' and by '.join(means)}"
+    ]
+    if seen := np.isin(test, [*train, *validation]).sum():
+        lines.append(f"Seen: {seen} of the given test pictures have relatives in the other splits")
+    return lines
+
+
+def summary(arrays: dict[str, Array], means: list[str], options: argparse.Namespace) -> str:
+    names = arrays["class_names"].tolist()
     _, height, width, channels = arrays["x_train"].shape
     colours = {1: "grey", 3: "colour"}.get(channels, f"in {channels} channels")
-    sizes = ", ".join(f"{len(arrays[f'y_{split}'])} {split}" for split in splits)
-    counts = sum(np.bincount(arrays[f"y_{split}"], minlength=len(names)) for split in splits)
+    sizes = ", ".join(f"{len(arrays[f'y_{split}'])} {split}" for split in SPLITS)
+    counts = sum(np.bincount(arrays[f"y_{split}"], minlength=len(names)) for split in SPLITS)
     each = "  ".join(f"{name}={count}" for name, count in zip(names, np.array(counts), strict=True))
     start = ["--init-from", options.like] if options.like else []
     folder = Path("checkpoints", options.output.stem)
@@ -123,6 +149,7 @@ def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
         f"{options.output}: {sizes}; {width}×{height} {colours}",
         f"Classes: {names}",
         *textwrap.wrap(printable(f"Pictures: {each}"), 100, break_on_hyphens=False),
+        *groups_in_words(arrays, means),
         "Next: " + command("train", *start, "--data", options.output, "--checkpoint", folder),
     ]
     if "cropped" in arrays or content_of(arrays["x_train"]) == PHOTOS:
@@ -132,6 +159,8 @@ def summary(arrays: dict[str, Array], options: argparse.Namespace) -> str:
 
 def run(options: argparse.Namespace) -> None:
     require("pictures")
+    from capsnet_tools.importers.relatives import NO_GROUPS, related_groups, without_contradictions
+
     if options.output.suffix.lower() != ".npz":
         raise CapsNetError(f"--output must end in .npz, and {options.output} does not")
     if options.like and (options.size or options.grey):
@@ -139,9 +168,16 @@ def run(options: argparse.Namespace) -> None:
     data = read_all(options)
     if not options.like:
         drop_colour(data, always=options.grey)
-    arrays = as_arrays(data, options.test_share, options.seed)
+    if options.group_column not in (None, NO_GROUPS) and not any(data.tags):
+        raise CapsNetError(f"no table of {options.source} fills a column {options.group_column}")
+    data = without_contradictions(data)
+    if options.group_column == NO_GROUPS:
+        data.tags = [[] for _ in data.tags]
+    names = class_names_of(data)
+    groups, means = related_groups(data, class_numbers(data.classes, names))
+    arrays = as_arrays(data, names, groups, options.test_share, options.seed)
     del data  # as large as the arrays
     options.output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(options.output) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
-    print(summary(arrays, options))
+    print(summary(arrays, means, options))

@@ -20,6 +20,7 @@ from capsnet_support.checkpoint.record import (
 from capsnet_support.cli import DEFAULT_CHECKPOINT
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import exclusive_use, numbered_names
+from capsnet_support.messages import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,4 +84,4 @@ def run(options: argparse.Namespace) -> None:
             write_record(folder, record, history)
     if damaged:
         done.append("The damaged files now have names that start with damaged-")
-    print("\n".join(done) or f"Nothing in {folder} is damaged")
+    say("\n".join(done) or f"Nothing in {folder} is damaged")

@@ -12,6 +12,7 @@ from capsnet import round_suffix
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import printable
 from capsnet_support.model.sizes import axis_names
 from capsnet_tools.explorer.inputs import encoded_bytes
 from capsnet_tools.explorer.model import PARTS_OWN, TOY_SHAPE, Explored
@@ -67,8 +68,8 @@ def description(model: Explored) -> Json:
             | {"family": model.family_of(name), "source": source}
         )
     return {
-        "name": Path(model.checkpoint).resolve().name,
-        "classes": run.class_names,
+        "name": printable(Path(model.checkpoint).resolve().name),
+        "classes": [printable(name) for name in run.class_names],
         "imageShape": run.image_shape,
         "drawnShape": model.drawn_shape,
         "grid": model.grid,

@@ -6,6 +6,7 @@ import gzip
 import io
 import itertools
 import re
+import statistics
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE
-from capsnet_support.data.names import split_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import is_table
+from capsnet_tools.importers.split_names import is_split_name, split_of
 
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
 MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")
+SPLIT_HEADINGS = ("split", "subset", "usage")
 ID_HEADINGS = ("id", "imageid", "index", "idx", "unnamed0", "rowid")
 FEWEST_PIXELS = MIN_IMAGE_SIDE**2
 Row = tuple[int, list[str]]  # a line's number and its cells
@@ -58,17 +60,23 @@ def table_text(path: Path) -> Iterator[IO[str]]:
 
 
 def sniffed_delimiter(path: Path) -> str:
+    """The one that splits the most lines alike, counting up to the header."""
     with table_text(path) as file:
         lines = [line for line in itertools.islice(file, 200) if line.strip(" \r\n\t,;|")]
-    middle = lines[len(lines) // 2 :][:5]  # below any titles
-    sniffer = csv.Sniffer()
-    # Where both fit, the commas are decimal ones.
-    sniffer.preferred = [";", "\t", "|", ","] + [" "] * (".txt" in path.name.lower())
-    try:
-        sample = "\n".join(line.strip("\r\n") for line in middle)
-        return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
-    except csv.Error:  # a single column, or rows of uneven length, which are named later
-        return ","
+    lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    middle = len(lines) // 2  # below any titles
+
+    def lines_split_alike(delimiter: str) -> int:
+        counts = [line.count(delimiter) for line in lines]
+        if not counts or not (usual := statistics.mode(counts[middle:])):
+            return 0
+        upwards = counts[counts.index(usual, middle) :: -1]
+        return len([*itertools.takewhile(usual.__eq__, upwards)])
+
+    best = max(";\t|,", key=lines_split_alike)  # where both fit, the commas are decimal ones
+    if lines_split_alike(best):
+        return best
+    return " " if ".txt" in path.name.lower() and lines_split_alike(" ") else ","
 
 
 def table_rows(path: Path) -> Iterator[Row]:
@@ -92,14 +100,17 @@ def is_wide(path: Path) -> bool:
 
 
 def splits_in(cells: list[str], heading: str, path: Path) -> list[str] | None:
-    """The splits that a column names, or None if it is a column of something else."""
+    """The splits that a column names, if it is headed so, or holds nothing but their names."""
     meanings = {cell: split_of(cell) for cell in {*cells}}
     unknown = sorted(cell for cell, split in meanings.items() if split is None)
     if unknown and plain(heading) == "split":
         raise CapsNetError(
             f"the split column of {path} has the value {unknown[0]!r}; use train, val or test"
         )
-    return None if unknown else [str(meanings[cell]) for cell in cells]
+    has_only_names = all(map(is_split_name, meanings)) and plain(heading) not in LABEL_HEADINGS
+    if unknown or not (has_only_names or plain(heading) in SPLIT_HEADINGS):
+        return None
+    return [str(meanings[cell]) for cell in cells]
 
 
 def chosen_column(choice: str, headings: list[str], path: Path) -> int:

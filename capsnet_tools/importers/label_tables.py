@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_support.data.class_names import name_key
-from capsnet_support.data.names import SPLIT_WORDS
 from capsnet_support.errors import CapsNetError
 from capsnet_tools.importers.csv_rows import (
     ID_HEADINGS,
@@ -25,6 +24,7 @@ from capsnet_tools.importers.csv_rows import (
 )
 from capsnet_tools.importers.picture_files import has_picture_suffix
 from capsnet_tools.importers.picture_index import PictureIndex
+from capsnet_tools.importers.split_names import SPLIT_NAMES
 
 
 @dataclass
@@ -32,6 +32,7 @@ class LabelTable:
     path: Path
     headings: list[str]  # empty strings if it has no header
     picture_column: int
+    group_columns: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)  # these three have an entry for each picture
     pictures: list[Path] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
@@ -54,7 +55,7 @@ class LabelTable:
 
     def other_columns(self) -> list[int]:
         """Those that may hold labels."""
-        taken = self.picture_column, self.split_column
+        taken = self.picture_column, self.split_column, *self.group_columns
         has_header = any(self.headings)
         return [
             number
@@ -144,7 +145,7 @@ def read_label_table(path: Path, index: PictureIndex, split: str | None) -> Labe
         if any(row[len(headings) :]):
             raise CapsNetError(f"{where} has more cells than the first row")
         row = row + [""] * (len(headings) - len(row))
-        own_split = next(filter(None, map(SPLIT_WORDS.get, map(str.lower, row))), split)
+        own_split = next(filter(None, map(SPLIT_NAMES.get, map(str.lower, row))), split)
         found = index.find(row[column], own_split)
         if len(found) > 1:
             raise CapsNetError(f"{row[column]} on {where} could be {found[0]} or {found[1]}")

@@ -9,22 +9,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_support.data.class_names import listed, name_key
-from capsnet_support.data.names import split_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import is_table
 from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, MORE_LABEL_HEADINGS, plain
 from capsnet_tools.importers.label_tables import LabelTable, labels_of, read_label_table
+from capsnet_tools.importers.labelled import Tag
+from capsnet_tools.importers.options import ReadOptions
+from capsnet_tools.importers.other_tasks import refuse_detection, refuse_segmentation
 from capsnet_tools.importers.picture_files import files_in, is_litter, is_picture, note_passed_over
 from capsnet_tools.importers.picture_folders import Layout, find_layout
 from capsnet_tools.importers.picture_index import PictureIndex
+from capsnet_tools.importers.relatives import column_tags, group_columns
+from capsnet_tools.importers.split_names import split_of
 
 LABEL_FILE_NAME = re.compile(r"label|annotation", re.IGNORECASE)
+NO_LABEL = ("unlabeled", "unlabelled")  # Roboflow has such a column, or such a folder
 
 
 @dataclass
 class Listing:
     classes: dict[Path, str] = field(default_factory=dict)  # by picture
     splits: dict[Path, str] = field(default_factory=dict)  # a picture that has none is to train on
+    tags: dict[Path, list[Tag]] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # those that a table names in vain
 
 
@@ -89,13 +95,30 @@ def names_agreeing_with_folders(
 def lacks_labels(table: LabelTable, earlier: list[LabelTable], choice: str | None) -> bool:
     """As a list of names does, or a competition's test table, which has a column fewer."""
     headings = {plain(heading) for heading in table.headings}
+    is_to_test = split_of_table(table.path) in ("test", "eval")
     if not table.other_columns():
-        if headings.intersection(LABEL_HEADINGS) and split_of_table(table.path) != "test":
+        if headings.intersection(LABEL_HEADINGS) and not is_to_test:
             raise CapsNetError(f"the label column of {table.path} is empty")
         return True
     has_fewer = any(headings < {*map(plain, each.headings)} for each in earlier)
     usual = [plain(choice)] if choice else (*LABEL_HEADINGS, *MORE_LABEL_HEADINGS)
-    return has_fewer and split_of_table(table.path) == "test" and not headings.intersection(usual)
+    return has_fewer and is_to_test and not headings.intersection(usual)
+
+
+def add_groups(listing: Listing, tables: list[LabelTable], options: ReadOptions) -> None:
+    """A column headed `subject` is the label instead, as in a set of faces, if nothing else is."""
+    has_classes = len({*listing.classes.values()}) > 1
+    for table in tables:
+        columns = group_columns(table.headings, options.group_column, table.path)
+        label = plain(options.label_column or "")
+        table.group_columns = [c for c in columns if not label or plain(table.headings[c]) != label]
+    if not (has_classes or options.group_column or any(map(LabelTable.other_columns, tables))):
+        for table in tables:
+            table.group_columns = []
+    for table in tables:
+        for path, row in zip(table.pictures, table.rows, strict=True):
+            cells = ((table.headings[column], row[column]) for column in table.group_columns)
+            listing.tags.setdefault(path, []).extend(column_tags(cells))
 
 
 def add_tables(listing: Listing, tables: list[LabelTable], choice: str | None) -> None:
@@ -130,18 +153,27 @@ def add_tables(listing: Listing, tables: list[LabelTable], choice: str | None) -
         listing.classes[path] = folder_names.get(name_key(label), label)
 
 
-def list_pictures(source: Path, label_column: str | None, class_level: int | None) -> Listing:
+def list_pictures(source: Path, options: ReadOptions) -> Listing:
     """List the pictures of a folder, or of a table of labels, and say what is left out."""
     root = source if source.is_dir() else source.parent
     files = list(files_in(root))
+    try:
+        return listing_of(source, root, files, options)
+    except CapsNetError:
+        refuse_detection(root, files)  # which is then the cause
+        raise
+
+
+def listing_of(source: Path, root: Path, files: list[Path], options: ReadOptions) -> Listing:
     paths = [path for path in files if is_picture(path.name)]
-    layout = find_layout(root, paths, class_level) if source.is_dir() else Layout()
+    layout = find_layout(root, paths, options.class_level) if source.is_dir() else Layout()
     candidates = label_files(files, layout) if source.is_dir() else [source]
     index = PictureIndex(paths, root) if candidates else PictureIndex([], root)
     read = (read_label_table(path, index, split_of_table(path)) for path in candidates)
     tables = [table for table in read if table]
     listing = Listing(dict(layout.classes), dict(layout.splits))
-    add_tables(listing, tables, label_column)
+    add_groups(listing, tables, options)
+    add_tables(listing, tables, options.label_column)
     if not source.is_dir() and not (tables and tables[0].splits()):
         listing.splits = {}  # the table that the user names is to train on, whatever its name
 
@@ -154,6 +186,10 @@ def list_pictures(source: Path, label_column: str | None, class_level: int | Non
     ):
         lacking = candidates[0] if candidates else source
         raise CapsNetError(f"{lacking} labels no pictures: it needs their names and their classes")
+    refuse_segmentation(source, {*listing.classes.values()})
+    listing.classes = {
+        p: name for p, name in listing.classes.items() if plain(name) not in NO_LABEL
+    }
     if source.is_dir():
         used = {table.path for table in tables}
         others = [path for path in files if not is_picture(path.name) and path not in used]

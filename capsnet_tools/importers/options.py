@@ -14,6 +14,7 @@ class ReadOptions:
     sides: tuple[int, int] | None = None
     like: Form | None = None
     label_column: str | None = None
+    group_column: str | None = None
     class_level: int | None = None
     transpose: bool | None = None
     skip_unreadable: bool = False

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 
 SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
@@ -54,7 +54,7 @@ def pictures_in(folder: Path) -> Iterator[Path]:
 def note_passed_over(paths: Sequence[object], reason: str) -> None:
     if paths:
         more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
-        note(printable(f"Note: passed over, {reason}: {', '.join(map(str, paths[:5]))}{more}"))
+        note(f"Note: passed over, {reason}: {', '.join(map(str, paths[:5]))}{more}")
 
 
 def has_picture_suffix(name: str) -> bool:

@@ -5,18 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_support.data.class_names import composed, listed, name_key
-from capsnet_support.data.names import split_of
 from capsnet_tools.importers.picture_files import is_litter
+from capsnet_tools.importers.split_names import class_in_two_splits, split_of
 
 
 @dataclass
 class Layout:
-    splits: dict[Path, str] = field(
-        default_factory=dict
-    )  # by picture, if it is in a split's folder
-    classes: dict[Path, str] = field(
-        default_factory=dict
-    )  # by picture, if it is in a class's folder
+    # These two are by picture, for those that lie in a split's or a class's folder.
+    splits: dict[Path, str] = field(default_factory=dict)
+    classes: dict[Path, str] = field(default_factory=dict)
     class_folders: set[Path] = field(default_factory=set)
     # Why the folders give no class to some pictures. It counts only if no table labels them.
     faults: list[tuple[list[Path], str]] = field(default_factory=list)
@@ -45,12 +42,13 @@ def unwrapped(folder: Path, paths: list[Path], classes: set[str]) -> Path:
     return unwrapped(only, paths, classes)
 
 
-def split_folders(inside: dict[Path, list[Path]]) -> dict[Path, str]:
+def split_folders(inside: dict[Path, list[Path]], class_level: int | None) -> dict[Path, str]:
     """The folders for training, validating and testing, if the pictures are divided so."""
     splits = {top: split for top in inside if (split := split_of(top.name))}
     # A class may well be called train, but then other classes lie beside it.
     holds_folders = any(by_subfolder(top, inside[top])[0] for top in splits)
-    is_divided = {*splits.values()} > {"train"} and (len(splits) == len(inside) or holds_folders)
+    are_all_splits = len(splits) == len(inside) and not class_level
+    is_divided = {*splits.values()} > {"train"} and (are_all_splits or holds_folders)
     return splits if is_divided else {}
 
 
@@ -70,6 +68,8 @@ def add_classes(
             f"{min(loose)} is in no class's folder; move it into one or away, or label the "
             "pictures with a CSV of their names and classes"
         )
+        if loose == paths and split_of(folder.name):
+            fault += f"; if {folder.name} is a class and no split, give --class-level 1"
         layout.faults.append((loose, fault))
     if split != "train" and len(inside) == 1 and name_key(next(iter(inside)).name) not in known:
         return  # such as test/images/, whose pictures have no labels
@@ -93,10 +93,17 @@ def add_classes(
 def find_layout(source: Path, paths: list[Path], class_level: int | None) -> Layout:
     layout, root = Layout(), unwrapped(source, paths, set())
     inside, _ = by_subfolder(root, paths)
-    splits = split_folders(inside)
+    splits = split_folders(inside, class_level)
     for top, split in sorted(splits.items(), key=lambda item: item[1] != "train"):
         layout.splits |= dict.fromkeys(inside[top], split)
         add_classes(layout, top, inside[top], split, class_level)
     if not splits:
         add_classes(layout, root, paths, "train", class_level)
+    without_folders = [top for top, own in inside.items() if not by_subfolder(top, own)[0]]
+    if not class_level and (pair := class_in_two_splits(without_folders)):
+        fault = (
+            f"{pair[0]} and {pair[1].name} look like one class in two splits; move the classes' "
+            "folders into train/ and test/, or give --class-level 1 if each folder is a class"
+        )
+        layout.faults.insert(0, (paths, fault))
     return layout

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from capsnet_support.data.class_names import composed
-from capsnet_support.data.names import split_of
+from capsnet_tools.importers.split_names import split_of
 
 Ending = tuple[str, ...]  # the last parts of a path
 

@@ -9,17 +9,20 @@ import numpy as np
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE
 from capsnet_support.data.formats import DATA_LIMIT_GB, check_data_size
+from capsnet_support.data.hashes import image_hashes
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 from capsnet_support.model.backbone import PATCH, SIDE
-from capsnet_support.pictures.decode import deep_values, page_sizes, read_pages
+from capsnet_support.pictures.decode import deep_colour_peak, deep_values, page_sizes, read_pages
 from capsnet_support.pictures.deep_greys import range_holding
-from capsnet_support.pictures.fit_to_network import Form
+from capsnet_support.pictures.fit_to_network import Form, opaque
 from capsnet_support.pictures.kinds import SMALLEST_PHOTO, are_photos
+from capsnet_tools.importers.labelled import Labelled
 from capsnet_tools.importers.listing import list_pictures
+from capsnet_tools.importers.look_alikes import THUMBNAIL_SHAPE, thumbnail
 from capsnet_tools.importers.options import ReadOptions
-from capsnet_tools.importers.split import Labelled
+from capsnet_tools.importers.relatives import roboflow_tags
 
 DEFAULT_SIDE = 32
 SAMPLED_PICTURES = 100
@@ -31,6 +34,7 @@ class Survey:
 
     sizes: dict[Path, list[tuple[int, int]]] = field(default_factory=dict)  # of each file's pages
     deep_values: list[float] = field(default_factory=list)
+    deep_colour_peaks: dict[Path, int] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
 
 
@@ -40,6 +44,8 @@ def surveyed(paths: list[Path]) -> Survey:
         try:
             sizes = page_sizes(path)
             survey.deep_values += deep_values(path)
+            if (peak := deep_colour_peak(path)) is not None:
+                survey.deep_colour_peaks[path] = peak
             survey.sizes[path] = sizes
         except CapsNetError as error:
             survey.faults.append(str(error))
@@ -70,9 +76,25 @@ def default_form(survey: Survey, pixel_range: list[float] | None) -> Form:
     return Form((DEFAULT_SIDE, DEFAULT_SIDE, 3))
 
 
+def refuse_dark_colour(peaks: dict[Path, int]) -> None:
+    """Pillow reads only the upper byte of 16-bit colour, so the range cannot be filled."""
+    if peaks and (peak := max(peaks.values())) < 64:
+        raise CapsNetError(
+            f"the pictures of 16-bit colour, such as {min(peaks)}, use only "
+            f"{8 + peak.bit_length()} of their bits, and would be read as nearly black; scale them "
+            "to the whole range, or save them with 8 bits or in grey"
+        )
+
+
+def name_within(source: Path, path: Path) -> str:
+    """It tells nothing of the folders above the source."""
+    return path.relative_to(source if source.is_dir() else source.parent).as_posix()
+
+
 def read_pictures(source: Path, options: ReadOptions) -> Labelled:
-    listing = list_pictures(source, options.label_column, options.class_level)
+    listing = list_pictures(source, options)
     survey = surveyed(list(listing.classes))
+    refuse_dark_colour(survey.deep_colour_peaks)
     pixel_range = range_holding(survey.deep_values) if survey.deep_values else None
     form = options.like or (
         Form((*options.sides, 3)) if options.sides else default_form(survey, pixel_range)
@@ -81,18 +103,24 @@ def read_pictures(source: Path, options: ReadOptions) -> Labelled:
         form = replace(form, pixel_range=pixel_range)
     count = sum(map(len, survey.sizes.values()))
     check_data_size(source, count * math.prod(form.shape))
-    data = Labelled(np.empty((count, *form.shape), np.uint8), [], [], None, form.pixel_range)
-    data.is_cropped = form.preparation == "crop"
+    thumbnails = np.empty((count, *THUMBNAIL_SHAPE), np.uint8)
+    data = Labelled(np.empty((count, *form.shape), np.uint8), thumbnails, [], [], [], [], [])
+    data.pixel_range, data.is_cropped = form.pixel_range, form.preparation == "crop"
     faults = listing.missing + survey.faults
     for path in with_progress(survey.sizes, "pictures"):
+        label, name = listing.classes[path], name_within(source, path)
         try:
-            for picture in read_pages(path, form.pixel_range):
+            for page, picture in enumerate(read_pages(path, form.pixel_range), 1):
                 if (pixels := form.of(picture.image)) is None:
                     faults.append(f"{path} shows no digit")
                     continue
-                data.pixels[len(data.classes)] = pixels
-                data.classes.append(listing.classes[path])
+                row = len(data.classes)
+                data.pixels[row], data.thumbnails[row] = pixels, thumbnail(opaque(picture.image))
+                data.classes.append(label)
                 data.splits.append(listing.splits.get(path, "train"))
+                data.files.append(f"{name}, page {page}" if survey.sizes[path][1:] else name)
+                data.hashes += image_hashes(np.asarray(picture.image)[None]).tolist()
+                data.tags.append(listing.tags.get(path, []) + roboflow_tags(path, label))
         except CapsNetError as error:
             faults.append(str(error))
     if faults and not (options.skip_unreadable and data.classes):
@@ -101,6 +129,6 @@ def read_pictures(source: Path, options: ReadOptions) -> Labelled:
             + "; ".join(faults)
         )
     for fault in faults:
-        note(printable(f"Skipped: {fault}"))
-    data.pixels = data.pixels[: len(data.classes)]
+        note(f"Skipped: {fault}")
+    data.pixels, data.thumbnails = data.pixels[: len(data.files)], thumbnails[: len(data.files)]
     return data

@@ -10,19 +10,20 @@ import numpy as np
 
 from capsnet_support.data.images import flat_image_shape
 from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 from capsnet_tools.importers.csv_rows import (
     FEWEST_PIXELS,
     ID_HEADINGS,
     LABEL_HEADINGS,
+    SPLIT_HEADINGS,
     Row,
     chosen_column,
     label_by_heading,
     plain,
 )
+from capsnet_tools.importers.relatives import group_columns
 
 MOST_OTHER_COLUMNS = 50
-SPLIT_HEADINGS = ("split", "subset", "usage")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Columns:
     label: int | None
     id: int | None
     split: int | None
+    groups: list[int]
     has_header: bool
 
 
@@ -78,7 +80,11 @@ def label_at_an_end(columns: list[int], rows: Iterator[Row], path: Path) -> int:
 
 
 def locate_columns(
-    path: Path, cells: list[str], read_rows: Callable[[], Iterator[Row]], choice: str | None = None
+    path: Path,
+    cells: list[str],
+    read_rows: Callable[[], Iterator[Row]],
+    choice: str | None,
+    group_choice: str | None,
 ) -> Columns:
     """`cells` is the first row, and `read_rows` yields all the rows from that one on."""
     filled = [column for column, cell in enumerate(cells) if cell]
@@ -90,7 +96,11 @@ def locate_columns(
     splits = [column for column, text in others.items() if plain(text) in SPLIT_HEADINGS]
     if choice is None or plain(choice) not in SPLIT_HEADINGS:
         others = {column: text for column, text in others.items() if column not in splits}
+    groups = group_columns(cells if has_header else [""] * len(cells), group_choice, path)
+    pixels = [column for column in pixels if column not in groups]
     label, has_spare = None, flat_image_shape(len(pixels) - 1) is not None
+    if has_spare or label_by_heading({c: text for c, text in others.items() if c not in groups}):
+        others = {column: text for column, text in others.items() if column not in groups}
     if choice:
         label = chosen_column(choice, cells if has_header else [""] * len(cells), path)
     elif has_spare and not any(plain(text) in LABEL_HEADINGS for text in others.values()):
@@ -113,5 +123,6 @@ def locate_columns(
     split = next((column for column in splits if column != label), None)
     unused = [t for c, t in others.items() if c != label and plain(t) not in ID_HEADINGS]
     if unused:
-        note(printable(f"Note: these columns of {path} are not used: {', '.join(unused)}"))
-    return Columns(pixels, label, ids[0] if ids else None, split, has_header)
+        note(f"Note: these columns of {path} are not used: {', '.join(unused)}")
+    groups = [column for column in groups if column != label]
+    return Columns(pixels, label, ids[0] if ids else None, split, groups, has_header)

@@ -17,7 +17,9 @@ from capsnet_support.data.names import words_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
 from capsnet_tools.importers.csv_rows import FEWEST_PIXELS, Row, count_filled, splits_in, table_rows
+from capsnet_tools.importers.labelled import Tag
 from capsnet_tools.importers.pixel_columns import locate_columns
+from capsnet_tools.importers.relatives import column_tags
 
 
 @dataclass
@@ -26,6 +28,8 @@ class PixelTable:
     labels: list[str] | None
     ids: list[str] | None
     splits: list[str] | None
+    lines: list[int]
+    tags: list[list[Tag]]
 
 
 def pixel_rows(path: Path) -> Iterator[Row]:
@@ -73,21 +77,23 @@ def read_table(
     label_column: str | None = None,
     transpose: bool | None = None,
     needs_labels: bool = False,
+    group_column: str | None = None,
 ) -> PixelTable:
     rows = pixel_rows(path)
     line, first = next(rows)
     headings = [cell.strip() for cell in first]
-    columns = locate_columns(path, headings, lambda: pixel_rows(path), label_column)
+    columns = locate_columns(path, headings, lambda: pixel_rows(path), label_column, group_column)
     if needs_labels and columns.label is None:
         raise no_label(path)
     if not columns.has_header:
         rows = itertools.chain([(line, first)], rows)
     take_pixels = operator.itemgetter(*columns.pixels)
-    last_column = max(*columns.pixels, columns.label or 0, columns.id or 0, columns.split or 0)
+    others = columns.label or 0, columns.id or 0, columns.split or 0
+    last_column = max(*columns.pixels, *columns.groups, *others)
 
     # Each row is kept as bytes at once. One that ends by 1 is scaled, until another ends higher.
     content, scaled_rows, highest = bytearray(), [], 0.0
-    labels, ids, split_cells = [], [], []
+    labels, ids, split_cells, lines, tags = [], [], [], [], []
     for number, cells in with_progress(rows, "rows"):
         if columns.has_header and cells == first:  # two files joined
             continue
@@ -102,6 +108,10 @@ def read_table(
             ids.append(cells[columns.id].strip())
         if columns.split is not None:
             split_cells.append(sys.intern(cells[columns.split].strip()))
+        lines.append(number)
+        tags.append(
+            column_tags((headings[c] * columns.has_header, cells[c]) for c in columns.groups)
+        )
         pixels = row_pixels(take_pixels(cells), place)
         top = float(pixels.max())
         if 0 < top <= 1.001:
@@ -117,7 +127,8 @@ def read_table(
     for row in scaled_rows if highest > 1.001 else []:
         flat[row] = np.rint(flat[row] / 255)
     splits = splits_in(split_cells, "split", path) if needs_labels else None
-    return PixelTable(as_images(flat, path, transpose), labels or None, ids or None, splits or None)
+    images = as_images(flat, path, transpose)
+    return PixelTable(images, labels or None, ids or None, splits or None, lines, tags)
 
 
 def as_images(flat: Array, path: Path, transpose: bool | None) -> Array:

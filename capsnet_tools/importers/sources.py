@@ -16,17 +16,24 @@ import numpy as np
 from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
 from capsnet_support.data.discovery import PublishedSet, foreign_files, set_in_folder, set_of_file
 from capsnet_support.data.formats import check_data_size, read_npz
-from capsnet_support.data.loading import checked_classes, checked_pixels, stated_pixel_range
-from capsnet_support.data.names import split_of
+from capsnet_support.data.hashes import image_hashes
+from capsnet_support.data.loading import (
+    checked_classes,
+    checked_pixels,
+    names_by_image,
+    stated_pixel_range,
+)
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
 from capsnet_support.file_kinds import foreign_kind, is_zip_of_files
-from capsnet_support.messages import note, printable, shown_as
+from capsnet_support.messages import note, shown_as
 from capsnet_support.pictures.decode import as_picture
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_tools.importers.csv_rows import holds_table, is_wide, zipped_table
 from capsnet_tools.importers.label_tables import read_label_table
+from capsnet_tools.importers.labelled import Labelled, Tag, concatenated
 from capsnet_tools.importers.listing import split_of_table
+from capsnet_tools.importers.look_alikes import thumbnails_of
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.picture_files import (
     files_in,
@@ -37,7 +44,7 @@ from capsnet_tools.importers.picture_files import (
 from capsnet_tools.importers.picture_index import PictureIndex
 from capsnet_tools.importers.pictures import read_pictures
 from capsnet_tools.importers.pixel_tables import read_table
-from capsnet_tools.importers.split import Labelled, concatenated
+from capsnet_tools.importers.split_names import split_of
 
 UNPACKED_LIMIT_GB = 50
 UTF8_FLAG = 0x800
@@ -86,14 +93,25 @@ def reshaped(pixels: Array, source: Path, options: ReadOptions) -> Array:
     return result
 
 
+def from_pixels(
+    pixels: Array, labels: list[str], splits: list[str], files: list[str], tags: list[list[Tag]]
+) -> Labelled:
+    hashes = image_hashes(pixels).tolist()
+    return Labelled(pixels, thumbnails_of(pixels), labels, splits, files, hashes, tags)
+
+
 def read_labelled_table(path: Path, options: ReadOptions, split: str = "train") -> Labelled | None:
     """None if a table for testing or validating has no labels."""
-    table = read_table(path, options.label_column, options.transpose, needs_labels=split == "train")
+    table = read_table(
+        path, options.label_column, options.transpose, split == "train", options.group_column
+    )
     if table.labels is None or not all(table.labels):
-        note(printable(f"Note: {path} is left out, as it lacks labels; predict classifies it"))
+        note(f"Note: {path} is left out, as it lacks labels; predict classifies it")
         return None
     splits = table.splits or [split] * len(table.labels)
-    return Labelled(reshaped(table.pixels, path, options), table.labels, splits)
+    files = [f"{path.name}, line {line}" for line in table.lines]
+    data = from_pixels(table.pixels, table.labels, splits, files, table.tags)
+    return replace(data, pixels=reshaped(table.pixels, path, options))
 
 
 def read_tables(folder: Path, tables: list[Path], options: ReadOptions) -> Labelled:
@@ -131,12 +149,18 @@ def from_arrays(found: PublishedSet, source: Path, options: ReadOptions) -> Labe
                 f"{source} holds volumes, or {pixels.shape[3]} channels; save slices"
             )
         pixels = pixels if pixels.dtype == np.uint8 else np.rint(pixels).astype(np.uint8)
-        pixels = reshaped(pixels.swapaxes(1, 2) if options.transpose else pixels, source, options)
+        pixels = pixels.swapaxes(1, 2) if options.transpose else pixels
         labels = [classes.names[label] for label in classes.labels[split]]
-        splits.append(Labelled(pixels, labels, [split] * len(labels), classes.names, pixel_range))
+        files, groups = (
+            names_by_image(arrays, kind, split).tolist() for kind in ("files", "groups")
+        )
+        tags = [[Tag(f"the groups of {source}", group)] if group else [] for group in groups]
+        data = from_pixels(pixels, labels, [split] * len(labels), files, tags)
+        splits.append(replace(data, pixels=reshaped(pixels, source, options)))
     was_cropped = np.any(arrays.get("cropped")) and not options.sides
     is_cropped = options.like.preparation == "crop" if options.like else bool(was_cropped)
-    return replace(concatenated(splits), is_cropped=is_cropped)
+    data = concatenated(splits)
+    return replace(data, class_names=classes.names, pixel_range=pixel_range, is_cropped=is_cropped)
 
 
 def is_pixel_table(path: Path) -> bool:

@@ -1,72 +1,61 @@
-"""Labelled images, and their division into the splits of an .npz."""
-
-from dataclasses import dataclass
+"""Divide labelled images into the splits of an .npz."""
 
 import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.data.class_names import class_numbers, natural_order, one_spelling
-from capsnet_support.data.hashes import image_hashes
-from capsnet_support.data.hold_out import stratified_sample
-from capsnet_support.data.loading import SPLITS
+from capsnet_support.data.groups import dealt, groups_by_class
+from capsnet_support.data.names import SPLITS
 from capsnet_support.errors import CapsNetError
+from capsnet_tools.importers.labelled import Labelled
+
+VALIDATION_SHARE = 0.1  # of what is not tested on
 
 
-@dataclass
-class Labelled:
-    pixels: Array  # bytes of [images, height, width, channels]
-    classes: list[str]  # for each image
-    splits: list[str]  # for each image: train, val or test
-    class_names: list[str] | None = None  # if they have an order of their own
-    pixel_range: list[float] | None = None  # the values that became 0 and 255, if not those
-    is_cropped: bool = False  # to their shape, where other pictures are stretched
-
-
-def concatenated(sets: list[Labelled]) -> Labelled:
-    if len(shapes := {each.pixels.shape[1:] for each in sets}) > 1:
-        raise CapsNetError(f"the splits' images differ in shape, {sorted(shapes)}; give --size")
-    return Labelled(
-        np.concatenate([each.pixels for each in sets]) if len(sets) > 1 else sets[0].pixels,
-        [name for each in sets for name in each.classes],
-        [split for each in sets for split in each.splits],
-        sets[0].class_names,
-        next((each.pixel_range for each in sets if each.pixel_range), None),
-        sets[0].is_cropped,
-    )
-
-
-def as_arrays(data: Labelled, test_fraction: float, seed: int) -> dict[str, Array]:
-    """The .npz's arrays. A split that the data lacks is held out from its training images."""
+def class_names_of(data: Labelled) -> list[str]:
     present = sorted({*one_spelling(data.classes).values()}, key=natural_order)
     if len(present) < 2:
-        raise CapsNetError(
-            f"every picture is of the class {present[0]}; training needs two or more"
-        )
+        found = f"every picture is of the class {present[0]}" if present else "no picture is left"
+        raise CapsNetError(f"{found}; training needs two or more classes")
     has_own_order = data.class_names and (class_numbers(present, data.class_names) >= 0).all()
-    names = data.class_names if data.class_names and has_own_order else present
+    return data.class_names if data.class_names and has_own_order else present
+
+
+def shares_to_deal(given_splits: set[str], test_share: float) -> dict[str, float]:
+    """How the training images are divided. A split that the data lacks is taken from them."""
+    test = 0 if "test" in given_splits else test_share
+    validation = 0 if "val" in given_splits else VALIDATION_SHARE * (1 - test)
+    shares = {"train": 1 - test - validation, "test": test, "val": validation}
+    return {split: share for split, share in shares.items() if share}
+
+
+def as_arrays(
+    data: Labelled, names: list[str], groups: Array, test_share: float, seed: int
+) -> dict[str, Array]:
     labels, splits = class_numbers(data.classes, names), np.array(data.splits, "U5")
-    pictures = image_hashes(data.pixels)  # copies have one hash, and go to one split
-    fractions = {"test": test_fraction, "val": 0.1}
-    to_hold_out = [split for split in fractions if split not in data.splits]
+    shares, rows = shares_to_deal({*data.splits}, test_share), np.flatnonzero(splits == "train")
+    counts = groups_by_class(labels[rows], groups[rows])
     for label in np.unique(labels):
-        count = len(np.unique(pictures[(labels == label) & (splits == "train")]))
-        if count <= len(to_hold_out):
+        if counts[label] < len(shares):
+            has_tags = any(tags for row, tags in enumerate(data.tags) if labels[row] == label)
             raise CapsNetError(
-                f"the class {names[label]} has {count} different training pictures; "
-                f"it needs {len(to_hold_out) + 1} or more"
+                f"the class {names[label]} has {counts[label]} different training pictures, where "
+                f"related ones count as one; it needs {len(shares)} or more"
+                + "; --group-column none groups only the copies"
+                * has_tags
             )
-    for split in to_hold_out:
-        rows = np.flatnonzero(splits == "train")
-        held = stratified_sample(labels[rows], pictures[rows], fractions[split], seed % 2**32)
-        splits[rows[held]] = split
+    splits[rows] = np.array([*shares])[dealt(labels[rows], groups[rows], [*shares.values()], seed)]
+    for label in {*labels} - {*labels[splits == "train"]}:
+        raise CapsNetError(
+            f"no group of the class {names[label]} is left to train on; try another --seed"
+        )
+
     arrays = {"class_names": np.array(names)}
+    by_image = {"x": data.pixels, "y": labels, "files": np.array(data.files), "groups": groups}
     for split in SPLITS:
         if split not in splits:
             raise CapsNetError(f"no pictures are left for {split}; lower --test-share")
-        arrays |= {
-            f"x_{split}": data.pixels[splits == split],
-            f"y_{split}": labels[splits == split],
-        }
+        arrays |= {f"{kind}_{split}": values[splits == split] for kind, values in by_image.items()}
     if labels.min() > 0:  # or they could be taken to count from 1
         arrays["first_label"] = np.array(0)
     if data.is_cropped:

@@ -11,7 +11,7 @@ from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.network_form import in_network_form
 from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note, printable
+from capsnet_support.messages import note
 from capsnet_support.pictures.decode import Picture, as_picture, page_sizes, read_pages
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_tools.importers.csv_rows import holds_table
@@ -85,5 +85,5 @@ def read_inputs(
             else:
                 yield from picture_inputs(path, form, run, as_pages)
         except (CapsNetError, OSError) as error:
-            note(printable(error))
+            note(str(error))
             failures.append(path)

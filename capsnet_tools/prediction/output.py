@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from capsnet_support.messages import note, on_terminal, printable
+from capsnet_support.spreadsheets import as_text_cell
 
 Answer = dict[str, Any]
 
@@ -39,13 +39,6 @@ def print_json(rows: Iterable[Answer], class_names: list[str]) -> None:
     for index, row in enumerate(rows):
         print(",\n " * (index > 0) + json.dumps(row), end="")
     print("]")
-
-
-def as_text_cell(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
-    text = re.sub(r"[^\t\r\n]+", lambda piece: printable(piece[0]), text)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return "'" + text if is_formula and not re.fullmatch(r"[-+][0-9.,]*[0-9][.,]?", text) else text
 
 
 def use_utf8() -> None:
@@ -88,4 +81,4 @@ def print_kaggle(rows: Iterable[Answer], class_names: list[str]) -> None:
         print_cells([as_text_cell(name), as_text_cell(row["label"] or "")])
         doubts += [name] * row["doubtful"]
     if doubts:
-        note(printable(f"Note: {len(doubts)} doubtful: {', '.join(doubts)}"))
+        note(f"Note: {len(doubts)} doubtful: {', '.join(doubts)}")

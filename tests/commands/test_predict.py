@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import reference
 import rendering
-from helpers import AWKWARD_NAMES, run_file, saved_arrays
+from helpers import AWKWARD_NAMES, ROOT, run_file, saved_arrays
 from PIL import Image
 
 import capsnet
-from capsnet_tools.prediction.output import as_text_cell, print_csv, print_kaggle
+from capsnet_support.spreadsheets import as_text_cell
+from capsnet_tools.prediction.output import print_csv, print_kaggle
 
 
 def test_phone_photos_are_classified_as_well_as_clean_digits(tool, digit_run, digits, tmp_path):
@@ -85,17 +86,18 @@ def test_an_empty_folder_is_refused(tool, named_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "package", "command"),
+    ("module", "extra", "command"),
     [
-        ("PIL", "pillow", "predict a.png"),
-        ("PIL", "pillow", "prepare a --output a.npz"),
-        ("matplotlib", "matplotlib", "report"),
-        ("tf2onnx", "tf2onnx", "export --format onnx"),
+        ("PIL", "pictures", "predict a.png"),
+        ("PIL", "pictures", "prepare a --output a.npz"),
+        ("matplotlib", "report", "report"),
+        ("tf2onnx", "onnx", "export --format onnx"),
     ],
 )
-def test_a_missing_extra_says_what_to_install(module, package, command, tool, monkeypatch):
+def test_a_missing_extra_says_what_to_install(module, extra, command, tool, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    tool(*command.split()).refused(f"pip install {package}")
+    monkeypatch.chdir(ROOT)
+    tool(*command.split()).refused(f'pip install ".[{extra}]"')
 
 
 @pytest.mark.usefixtures("full_depth")

@@ -133,7 +133,7 @@ def with_first(array, value):
         ("y_train", lambda y: with_first(y, np.nan), "label nan"),
         ("y_train", lambda y: y * 0, "one class"),
         ("y_train", lambda y: y.astype(str), "y_train holds names and y_test numbers"),
-        ("y_train", lambda y: np.ones((21, 3)), "one-hot"),
+        ("y_train", lambda y: np.zeros((21, 3)), "one-hot"),
         ("y_test", lambda y: with_first(y, 3), "label 3 in y_test is out of range"),
         ("class_names", lambda _: np.array(["a", "b"]), "out of range"),
         ("class_names", lambda _: np.array(["a", "b", "c"], object), "object array"),

@@ -48,7 +48,8 @@ def test_class_folders_are_split_by_class_and_by_seed(prepare, tmp_path):
 
 def test_train_and_test_folders_are_kept_apart(prepare, tmp_path):
     write_classes(tmp_path / "set" / "Train", ["2", "10"], 10, (28, 20))
-    write_classes(tmp_path / "set" / "test", ["10"], 4, (28, 20))
+    write_classes(tmp_path / "set" / "test", ["2", "10"], 4, (28, 20))
+    shutil.rmtree(tmp_path / "set" / "test" / "2")
     data = prepare(tmp_path / "set")
     assert (data.class_names, data.image_shape) == (["2", "10"], (20, 28, 3))
     assert (len(data.train), data.test.labels.tolist()) == (18, [1] * 4)

@@ -15,12 +15,12 @@ LABELS = np.repeat(range(4), [60, 60, 6, 3])
 
 def test_always_naming_the_largest_class_is_shown_up():
     lengths, names = np.tile([0.9, 0, 0, 0, 0], (129, 1)), ["ship", "b", "c", "d\x1b[2J", "e"]
-    found = classification_metrics(lengths, LABELS, names, np.zeros(129, bool))
+    found = classification_metrics(lengths, LABELS, names)
     assert (found["balanced_accuracy"], found["majority_share"]) == (0.25, 60 / 129)
     assert found["recall"] == dict(zip(names, [1, 0, 0, 0, None], strict=True))
     assert found["precision"] == dict(zip(names, [60 / 129, *[None] * 4], strict=True))
     assert found["f1"]["ship"] == pytest.approx(stats.hmean([1, 60 / 129]))
-    text = results_as_text(found | {"split": "test", "loss": 1})
+    text = results_as_text(found | {"split": "test", "loss": 1, "seen": 0, "unseen": None})
     assert "Balanced accuracy: 25.00%" in text and "\x1b" not in text and "seen" not in text
 
 

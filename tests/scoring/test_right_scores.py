@@ -116,7 +116,10 @@ def test_images_that_the_run_has_seen_are_counted_and_scored_apart(from_one, eva
     found = evaluate(folder, "--json", **arrays).json()
     assert (alone["seen"], found["seen"], found["unseen_accuracy"]) == (0, 60, alone["accuracy"])
     assert found["accuracy"] < 0.4
-    assert "has seen 60 of these images; accuracy on the other 30" in evaluate(folder, **arrays).out
+    first, second, *_ = evaluate(folder, **arrays).out.splitlines()
+    assert f"{alone['accuracy']:.2%}" in first and "(30 images)" in first
+    assert "leaves out 60" in second and f"on all 90: {found['accuracy']:.2%}" in second
+    assert found["unseen"]["loss"] == pytest.approx(alone["loss"], rel=1e-5)
 
 
 @pytest.mark.usefixtures("full_depth")

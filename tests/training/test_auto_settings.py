@@ -61,6 +61,7 @@ def test_a_small_set_gets_more_epochs_and_an_uneven_one_is_balanced():
     assert large["epochs"] == capsnet.PRESETS["deep"].epochs < small["epochs"]
     assert [each["batch_size"] for each in (large, small, uneven)] == [100, 8, 64]
     assert [each["balance"] for each in (large, small, uneven)] == [False, False, True]
+    assert values(60, 40)["balance"] and not values(6179, 4987)["balance"]  # MNIST's extremes
 
 
 def test_the_users_own_values_stand(tiny, tmp_path):

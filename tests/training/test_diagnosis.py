@@ -39,14 +39,14 @@ ALWAYS_THE_FIRST = RIGHT[[0] * 129]
     [
         (0.9 + ALWAYS_THE_FIRST / 100, "saturated"),
         (ALWAYS_THE_FIRST / 1000, "flat"),
-        (ALWAYS_THE_FIRST, "every image gets the same class"),
+        (ALWAYS_THE_FIRST, "every answer is the same class, a"),
         (np.roll(RIGHT, 1, axis=1), "do not follow the labels"),
     ],
 )
 def test_each_cause_is_told_apart(lengths, words):
-    assert words in why_at_chance(lengths, LABELS)
+    assert words in why_at_chance(lengths, LABELS, [*"abcd"])
 
 
 @pytest.mark.parametrize("lengths", [RIGHT, RIGHT / 1000, 0.95 + RIGHT / 1000])
 def test_a_network_that_ranks_the_classes_rightly_has_learned(lengths):
-    assert why_at_chance(lengths, LABELS) == ""
+    assert why_at_chance(lengths, LABELS, [*"abcd"]) == ""

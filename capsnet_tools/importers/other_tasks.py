@@ -1,0 +1,29 @@
+"""Name a set that is made for another task than classifying."""
+
+import re
+from pathlib import Path
+
+from capsnet_support.errors import CapsNetError
+from capsnet_tools.importers.picture_files import is_picture
+
+YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4}")  # a class, and a box or an outline
+ADVICE = "capsnet gives a whole picture one class, so sort the pictures into a folder for each"
+
+
+def refuse_detection(root: Path, files: list[Path]) -> None:
+    stems = {path.stem for path in files if is_picture(path.name)}
+    for path in files:
+        if path.stem in stems and path.suffix.lower() in (".txt", ".xml"):
+            with path.open("rb") as file:
+                opening = file.read(4096)
+            kind = "YOLO" if YOLO_LINE.match(opening) else "Pascal VOC" * (b"<bndbox>" in opening)
+        else:
+            kind = "COCO" * path.name.lower().endswith(".coco.json")
+        if kind:
+            raise CapsNetError(f"{root} is a set for object detection, in {kind}'s form; {ADVICE}")
+
+
+def refuse_segmentation(root: Path, classes: set[str]) -> None:
+    names = {name.lower().removesuffix("s") for name in classes}
+    if names & {"image", "img"} and names & {"mask", "label", "annotation"}:
+        raise CapsNetError(f"{root} is a set for segmentation, of images and masks; {ADVICE}")
