@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from capsnet_support.arrays import Array
+from capsnet_support.messages import printable
 from capsnet_tools.routing_trace import Round, strongest_by_place
 
 STYLE = {"text.parse_math": False, "font.size": 9}  # a $ in a class's name is a dollar
@@ -27,6 +28,7 @@ def drawable_names(names: list[str]) -> list[str]:
     letters = {ord(letter) for name in names for letter in name}
     # The font has Hebrew and Arabic, but they would be set backwards.
     is_drawn = letters <= font.get_charmap().keys() and not letters & {*range(0x590, 0x900)}
+    is_drawn = is_drawn and all(name == printable(name) for name in names)
     is_distinct = len({short(name) for name in names}) == len(names)
     if is_drawn and is_distinct and max(map(len, names)) <= 32:
         return names
@@ -78,6 +80,20 @@ def gallery(images: Array, captions: list[str], columns: int = 8) -> Figure:
         axes = figure.add_subplot(rows, columns, place)
         show(axes, image)
         axes.set_title(caption, fontsize=8)
+    return figure
+
+
+def occlusion(images: Array, maps: list[Array], captions: list[str]) -> Figure:
+    """Each image, above its map laid over it in grey."""
+    figure = Figure((1.5 * len(images), 3.8), layout="constrained")
+    columns = figure.subplots(2, len(images), squeeze=False).T
+    for (above, below), image, drops, caption in zip(columns, images, maps, captions, strict=True):
+        show(above, image)
+        above.set_title(caption, fontsize=8)
+        show(below, image.mean(axis=-1, keepdims=True))
+        limit = max(abs(drops).max(), 1e-6)
+        below.imshow(drops, cmap="RdBu_r", vmin=-limit, vmax=limit, alpha=0.65)
+        below.set_xlabel(f"±{limit:.2g}")
     return figure
 
 
@@ -165,8 +181,8 @@ def lines(rows: list[dict[str, Any]], across: str, up: str) -> Figure:
     return figure
 
 
-def comparison(errors: dict[str, Array], intervals: dict[str, list[float]]) -> Figure:
-    """Each seed's error, beside the interval of each network's difference from the first."""
+def comparison(errors: dict[str, Array], intervals: dict[str, list[float]], unit: str) -> Figure:
+    """The error of each seed or fold, beside the interval of each difference from the first."""
     labels = list(errors)
     figure = Figure((9, 0.35 * len(labels) + 1), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
@@ -177,7 +193,7 @@ def comparison(errors: dict[str, Array], intervals: dict[str, list[float]]) -> F
             right.errorbar((low + high) / 2, row, xerr=(high - low) / 2, fmt="oC1", capsize=3)
     names = drawable_names(labels)
     left.set_yticks(range(len(labels)), names)
-    left.set(xlabel="test error of each seed, %", ylim=(len(labels) - 0.5, -0.5))
+    left.set(xlabel=f"test error of each {unit}, %", ylim=(len(labels) - 0.5, -0.5))
     right.axvline(0, color="grey", linestyle=":")
     right.set(xlabel=f"difference from {names[0]}, points, with its 95% interval")
     for axes in (left, right):

@@ -3,11 +3,10 @@
 import math
 import statistics
 import timeit
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 import capsnet
 from capsnet_support.checkpoint.read import holds_run, read_run
@@ -20,6 +19,7 @@ from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
 from capsnet_support.model.stems import frozen_features
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
+from capsnet_support.training.features import FeatureCache
 from capsnet_tools.bench.baseline import baseline_parts, baseline_settings
 
 EPOCHS = 10  # validations in a run, whatever its length
@@ -44,6 +44,8 @@ class Contender:
     settings: Settings
     parts: Parts = DEFAULT_PARTS
     task: str = Run.task
+    backbone: str | Path | None = None
+    feature_cache: FeatureCache = field(default_factory=FeatureCache)
 
     @property
     def label(self) -> str:
@@ -97,22 +99,12 @@ class Contender:
                 times.append(timeit.timeit(step, number=1))
             return statistics.median(times)
 
-    def train(self, data: Dataset) -> None:
-        arrays: dict[str, ArrayLike] = {
-            "x_train": data.train.pixels,
-            "y_train": data.train.labels,
-            "x_val": data.validation.pixels,
-            "y_val": data.validation.labels,
-            "class_names": data.class_names,
-        }
-        self.fit(arrays)
-
     def fit(self, source: Source) -> Run:
         """Train, or resume. A finished run is only checked against the settings and the parts."""
-        parts = self.parts.given()
-        return capsnet.fit(
-            source, self.settings, checkpoint=self.folder, fast=True, task=self.task, **parts
-        )
+        options = self.parts.given()
+        options["task"], options["feature_cache"] = self.task, self.feature_cache
+        options["backbone"] = self.backbone if self.settings.stem == "pretrained" else None
+        return capsnet.fit(source, self.settings, checkpoint=self.folder, fast=True, **options)
 
     def open(self, inner: str = "") -> capsnet.Network:
         """Its best weights, or those of a checkpoint inside its folder."""

@@ -16,6 +16,16 @@ from capsnet_tools.bench.contenders import Contender
 Entrant = str | Path | Callable[..., Any] | Mapping[str, Any]
 Entrants = Mapping[str, Entrant] | Sequence[Entrant]
 NAMES = (*ROUTING_NAMES, "one-round", "baseline")
+USUAL = "the usual networks"  # which depend on the stem
+LINEAR = "linear"  # which only the pretrained stem has
+
+
+def with_usual(entrants: Entrants, settings: Settings) -> Entrants:
+    """A list may be empty, or open with USUAL."""
+    if isinstance(entrants, Mapping) or (entrants and entrants[0] != USUAL):
+        return entrants
+    linear = [LINEAR] if settings.stem == "pretrained" else []
+    return ["dynamic", "baseline", *linear, *entrants[1:]]
 
 
 def labelled(entrants: Entrants) -> dict[str, Entrant]:
@@ -50,7 +60,7 @@ def arguments_of(entrant: Entrant) -> dict[str, Any]:
         return {"routing_rounds": 1}
     if Path(entrant).suffix.lower() == ".py":
         return {"parts": entrant}
-    raise CapsNetError(f"{entrant} is neither a .py file nor one of {', '.join(NAMES)}")
+    raise CapsNetError(f"{entrant} is neither a .py file nor one of {', '.join([*NAMES, LINEAR])}")
 
 
 def contender_of(label: str, entrant: Entrant, settings: Settings, folder: Path) -> Contender:

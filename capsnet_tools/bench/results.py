@@ -22,6 +22,7 @@ class Results:
     tables: dict[str, list[Row]]  # by title
     figures: dict[str, "Figure"]  # by the file's stem
     verdicts: list[str] = field(default_factory=list)  # sentences
+    files: dict[str, bytes] = field(default_factory=dict)  # any others, by name
 
 
 def percent(outcomes: Array) -> float | None:
@@ -58,9 +59,11 @@ def write_results(results: Results, plan: dict[str, Any], folder: Path) -> None:
         folder / "results.md": (text + links).encode(),
         folder / "results.json": json.dumps(record, indent=1).encode(),
     }
+    files |= {folder / name: content for name, content in results.files.items()}
     for name, figure in results.figures.items():
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=120)
         files[folder / f"{name}.png"] = png.getvalue()
     write_together(files)
-    say(f"\n{text}\nWrote results.md, results.json and the figures in {folder}")
+    names = ", ".join(["results.md", "results.json", *results.files])
+    say(f"\n{text}\nWrote {names} and the figures in {folder}")

@@ -1,11 +1,11 @@
-"""Train routings, your own parts and the baseline over several seeds, and compare them."""
+"""Train routings, your own parts and the baseline over several seeds or folds, and compare them."""
 
 import argparse
 
-from capsnet_support.cli import add_settings_flags, at_least
+from capsnet_support.cli import add_backbone_flag, add_settings_flags, at_least
 from capsnet_support.commands import given_flags
 from capsnet_tools.bench.comparison import DEFAULT_OUTPUT, DEFAULT_SEEDS, compare
-from capsnet_tools.bench.entrants import NAMES
+from capsnet_tools.bench.entrants import LINEAR, NAMES, USUAL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,9 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "networks",
         nargs="*",
-        default=["dynamic", "baseline"],
+        default=[USUAL],
         metavar="NETWORK",
-        help=f"{', '.join(NAMES)} or a FILE.py; the first is the reference (dynamic baseline)",
+        help=f"{', '.join(NAMES)}, {LINEAR} or a FILE.py; the first is the reference "
+        f"(dynamic and baseline, and on photos {LINEAR})",
     )
     add(
         "--parts",
@@ -24,8 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py",
         help="run this file, and add a network with its routing or other parts",
     )
-    add("--data", default="mnist", help="as for train, with test images (%(default)s)")
-    add("--seeds", type=at_least(2), default=DEFAULT_SEEDS, help="from --seed on (%(default)s)")
+    add("--data", default="mnist", help="as for train (%(default)s)")
+    add("--seeds", type=at_least(1), help=f"from --seed on ({DEFAULT_SEEDS}, or 1 with --folds)")
+    add("--folds", type=at_least(2), metavar="K", help="cross-validate on all the images")
+    add_backbone_flag(parser)
     add("--rates", type=float, nargs="+", default=[], help="Adam's rates to try for each network")
     add("--output", default=DEFAULT_OUTPUT, help="for the networks and results (%(default)s)")
     add_settings_flags(parser, without=["routing"])

@@ -13,6 +13,7 @@ from capsnet_support.extras import require
 from capsnet_support.messages import say
 from capsnet_support.settings import PRESETS
 from capsnet_tools.bench.contenders import EPOCHS, Contender
+from capsnet_tools.bench.folds import as_source
 from capsnet_tools.bench.plan import planned_steps, write_plan
 from capsnet_tools.bench.results import write_results
 from capsnet_tools.experiments import affine, overlap, routing
@@ -75,7 +76,7 @@ def train(networks: list[Contender], data: Dataset) -> None:
     )
     for contender in left:
         say(f"\nNetwork {networks.index(contender) + 1}/{len(networks)}: {contender.label}")
-        contender.train(data)
+        contender.fit(as_source(data))
 
 
 def run(options: argparse.Namespace) -> None:

@@ -33,6 +33,13 @@ def test_the_interval_is_that_of_a_paired_t_test(seed, seeds):
         assert difference.interval == pytest.approx(list(expected), abs=1e-9)
 
 
+def test_the_interval_over_folds_has_nadeau_and_bengios_width():
+    first = [np.zeros((1, 100), bool)] * 5
+    ours = [np.arange(100)[None] < errors for errors in (1, 2, 3, 4, 5)]
+    # The variance of 2.5, times 1/5 + 1/4, and Student's 2.776 for four degrees of freedom.
+    assert Difference.over_folds(ours, first).interval == pytest.approx([0.055, 5.945], abs=1e-3)
+
+
 def test_equal_networks_are_seldom_told_apart_and_unequal_ones_are():
     rng = np.random.RandomState(0)
 
@@ -131,6 +138,8 @@ def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_
         ([broken, "em"], "must return"),
         (["--rates=0"], "--rates"),
         (["--seeds=1"], "--seeds"),
+        (["em", "linear"], "--stem pretrained"),
+        (["--backbone=model.safetensors"], "--stem pretrained"),
     ):
         tool("compare", *arguments, *flags).refused(words)
     tool("compare", *flags, "--data", tmp_path / "no test.npz").refused("test images")
