@@ -10,14 +10,18 @@ from pathlib import Path
 
 import capsnet
 from capsnet_support.checkpoint.read import assign, checkpoint_step
+from capsnet_support.checkpoint.record import Run
 from capsnet_support.checkpoint.write import save_weights, why_unwritten
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
 from capsnet_support.data.download import DOWNLOADS
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
+from capsnet_support.messages import say
 from capsnet_support.model.layers import plain_ops, training_flag
 from capsnet_support.model.network import Trained
+from capsnet_support.model.network_check import check_of_scoring
 from capsnet_support.model.parts_file import load_parts
+from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.tf1 import muted_stderr, tf
 
 INPUT = "images"
@@ -35,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=DEFAULT_PATHS, required=True)
     add_checkpoint_flag(parser)
     add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
+    add(
+        "--keep-hashes",
+        action="store_true",
+        help="let weights tell anyone whether they were trained on a picture, for eval's `seen`",
+    )
     add_parts_flag(parser)
 
 
@@ -50,6 +59,10 @@ def frozen_graph(trained: Trained) -> tf.Graph:
         ends = [tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
         names = [each.op.name for each in ends]
         definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
+    for node in definition.node:
+        if node.op == "PlaceholderWithDefault":  # such as dropout, which is fed only in training
+            node.op, node.attr["T"].type = "Identity", node.attr["dtype"].type
+            del node.attr["dtype"], node.attr["shape"]
     with tf.Graph().as_default() as graph:
         images = tf.placeholder(tf.float32, [None, *run.image_shape], name=INPUT)
         label, lengths, capsules = tf.import_graph_def(
@@ -74,6 +87,20 @@ def write_litert(trained: Trained, path: Path) -> None:
         path.write_bytes(tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(source)).convert())
 
 
+def description_of(run: Run) -> dict[str, str]:
+    """What a program needs besides the graph, to go from a picture to its class's name."""
+    values = {
+        "class_names": run.class_names,
+        "image_shape": run.image_shape,
+        "preparation": run.preparation,
+        "least_kept": LEAST_KEPT if run.preparation == "crop" else None,
+        "pixel_range": run.pixel_range,
+        "background": run.ground or None,
+        "sure_lead": run.sure_lead,
+    }
+    return {key: json.dumps(value) for key, value in values.items()}
+
+
 def write_onnx(trained: Trained, path: Path) -> None:
     import tf2onnx
 
@@ -86,6 +113,8 @@ def write_onnx(trained: Trained, path: Path) -> None:
             tensors_to_rename=ends,
             opset=17,
         )
+    for key, value in description_of(trained.run).items():
+        model.metadata_props.add(key=key, value=value)
     path.write_bytes(model.SerializeToString())
 
 
@@ -105,6 +134,7 @@ def write_weights(trained: Trained, path: Path) -> None:
     # The paths of this machine mean nothing on another.
     data = run.data if run.data in DOWNLOADS else Path(run.data).name
     shared = replace(run, data=data, init_from=None, step=step or 0)
+    shared.check = check_of_scoring(run.check)  # the rest includes sums of training images
     if step != checkpoint_step(run.best):
         shared.history = [row for row in run.history if row["step"] <= shared.step]
         shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
@@ -123,6 +153,8 @@ WRITERS = {
 def run(options: argparse.Namespace) -> None:
     if options.format == "onnx":
         require("onnx")
+    if options.keep_hashes and options.format != "weights":
+        raise CapsNetError("--keep-hashes would do nothing here, since it needs --format weights")
     output = options.output or Path(DEFAULT_PATHS[options.format])
     is_folder = options.format in ("savedmodel", "weights")
     names = output / "classes.json" if is_folder else Path(f"{output}.classes.json")
@@ -130,6 +162,8 @@ def run(options: argparse.Namespace) -> None:
         raise CapsNetError(f"{path} exists; remove it, or choose another --output")
     tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
     trained = Trained.read(capsnet.SCRIPT, options.checkpoint, load_parts(options.parts))
+    if not options.keep_hashes:
+        trained.run.seen = {}
     output.parent.mkdir(parents=True, exist_ok=True)
     try:
         # All is written beside the output and then renamed, so that a full disk leaves nothing.
@@ -143,4 +177,4 @@ def run(options: argparse.Namespace) -> None:
                 listing.rename(names)
     except (OSError, tf.errors.OpError) as error:
         raise CapsNetError(f"cannot write {output} ({why_unwritten(error)})") from error
-    print(f"Wrote {output} and {names}")
+    say(f"Wrote {output} and {names}")

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import ARTICLE_RECORD, AWKWARD_NAMES, saved_arrays
+from helpers import ARTICLE_RECORD, AWKWARD_NAMES, run_file, saved_arrays
 from runtimes import RUNTIMES
 
 import capsnet
@@ -48,3 +48,16 @@ def test_shared_weights_score_the_same_and_are_never_overwritten(
     cli("train", "--checkpoint", shared).refused("never overwrites", "--init-from")
     flags = ["--data", tiny, "--max-steps=1", "--init-from", shared]
     cli("train", "--checkpoint", tmp_path / "next", *flags).ok()
+
+
+def test_shared_weights_tell_of_no_training_image_unless_asked(tool, cli, tiny, tiny_run, tmp_path):
+    for flags, seen in (([], 0), (["--keep-hashes"], 18)):
+        shared = tmp_path / str(seen)
+        tool(
+            "export", "--format=weights", "--checkpoint", tiny_run, "--output", shared, *flags
+        ).ok()
+        record = (shared / "run.json").read_text()
+        assert (run_file(tiny_run)["seen"]["train"][:8] in record) == bool(seen)
+        assert "batch" not in " ".join(run_file(shared)["check"])
+    scored = cli("eval", "--checkpoint", shared, "--data", tiny, "--split=train", "--json")
+    assert scored.json()["seen"] == 18

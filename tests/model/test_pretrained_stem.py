@@ -1,27 +1,35 @@
 """Capsules on a frozen backbone. Only the test marked `real_backbone` downloads the real one."""
 
+import csv
+import hashlib
 import itertools
 import json
+import re
+import shlex
+import shutil
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import onnx
 import pytest
 from explored import assert_every_view_answers
-from helpers import assert_same_up_to_rounding, outcome, run_file, some_digits
+from helpers import ROOT, assert_same_up_to_rounding, outcome, run_file, some_digits
 from PIL import Image, ImageDraw
 from runtimes import RUNTIMES
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from scipy import ndimage
+from sklearn import linear_model, metrics
 
 import capsnet
 from capsnet import tf
 from capsnet_support.checkpoint.read import assign
-from capsnet_support.model import backbone
+from capsnet_support.model import backbone, backbone_weights
 from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_support.pictures.kinds import are_photos
 from capsnet_tools.__main__ import main as tools_main
+from capsnet_tools.bench.linear import fit_logistic
 from capsnet_tools.importers.pictures import Survey, default_form
 
 TINY = {"WIDTH": 16, "LAYERS": 1, "HEADS": 2}
@@ -106,9 +114,118 @@ def test_photos_get_it_with_no_flags_and_every_command_works(
         for image in split.pixels
     }
     assert {Image.open(path).tobytes() for path in (tmp_path / "seen").iterdir()} < prepared
-    tool("report", "--checkpoint", photo_run, "--output", tmp_path).ok()
-    assert "Reconstructions" not in (tmp_path / "report.html").read_text()
     assert_every_view_answers(photo_run)
+
+
+def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
+    photos, tiny_backbone, cli, tool, tmp_path, monkeypatch, capfd, untimed
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(photos / "all", "pets")
+    for number in range(5):  # copies, and labels that no network can get right
+        Image.open(f"pets/red/{number}.png").save(f"pets/red/{number} again.jpg")
+        Path(f"pets/green/{number}.png").rename(f"pets/red/odd {number}.png")
+    page = (ROOT / "docs" / "photos.md").read_text("utf-8").split("## Results")[0]
+    printed = {}
+    for line in re.findall(r"^python .*", page, re.M):
+        words = shlex.split(line.replace("--folds 5", "--folds 2"))
+        main, (name, *flags) = (cli, words[2:]) if words[1] == "capsnet.py" else (tool, words[3:])
+        flags += ["--epochs=2", "--epoch-steps=10"] * (name in ("train", "compare"))
+        printed[name] = main(name, *flags).ok().out
+
+    def rows_of(name):
+        return list(csv.DictReader(Path(name).read_text("utf-8").splitlines()))
+
+    report = Path("report/report.html").read_text("utf-8")
+    wrong = [row["file"] for row in rows_of("answers.csv") if row["label"] != row["answer"]]
+    assert wrong and all(name in report for name in wrong)
+    assert re.findall("<h2>(.*)</h2>", report)[2:] == [
+        "The most confident mistakes", "Where the network looks", "Settings",
+    ]  # fmt: skip
+
+    assert sum(map(int, re.findall(r"features of (\d+) images", printed["compare"]))) == 35
+    results = json.loads(Path("checkpoints/pets-folds/results.json").read_text())
+    table = next(iter(results["tables"].values()))
+    assert [row["Network"] for row in table] == ["dynamic", "baseline", "linear"]
+    for row in table:
+        own = [
+            r
+            for r in rows_of("checkpoints/pets-folds/predictions.csv")
+            if r["network"] == row["Network"]
+        ]
+        fold_of = {each["file"]: each["fold"] for each in own}
+        assert len(own) == len(fold_of) == 35
+        assert all(fold_of[f"red/{n}.png"] == fold_of[f"red/{n} again.jpg"] for n in range(5))
+        expected = []
+        for fold in "12":
+            labels, answers, green, red = np.transpose(
+                [
+                    [r[k] for k in ("label", "answer", "length green", "length red")]
+                    for r in own
+                    if r["fold"] == fold
+                ]
+            )
+            assert (labels == "green").sum() == 5
+            lengths = np.c_[green, red].astype(float)
+            expected.append(
+                [
+                    np.mean(labels != answers),
+                    metrics.balanced_accuracy_score(labels, answers),
+                    metrics.f1_score(labels, answers, average="macro"),
+                    metrics.roc_auc_score(np.c_[labels == "green", labels == "red"], lengths),
+                ]
+            )
+        found = [row[f"{key}, %"] for key in ("Test error", "Balanced accuracy", "F1", "AUC")]
+        assert found == pytest.approx(100 * np.mean(expected, axis=0), abs=0.5)
+    tool("compare", "--data=pets.npz", "--folds=11", "--output=more").refused("green has 10")
+
+    (lines,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for name, size in (("red/6", (90, 70)), ("green/7", (400, 100)), ("green/8", (3000, 2000))):
+        Image.open(f"pets/{name}.png").resize(size).save("new.jpg", exif=turned)
+        exec(lines, names := {})
+        answer = capfd.readouterr().out.split()[0]
+        (expected,) = tool("predict", "new.jpg", "--checkpoint=checkpoints/pets", "--json").json()
+        assert answer == expected["label"]
+        assert names["lengths"] == pytest.approx(
+            expected["lengths"], abs=0.01 if size[0] > 1000 else 1e-4
+        )
+    assert [each.name for each in names["model"].get_overridable_initializers()] == []
+    assert [each.name for each in onnx.load("pets.onnx").graph.input] == ["images"]
+
+
+def test_the_linear_classifier_is_scikit_learns():
+    rng, labels = np.random.RandomState(0), np.repeat(range(3), [40, 12, 5])
+    features = rng.randn(57, 20) + rng.randn(3, 20)[labels] / 2
+    expected = linear_model.LogisticRegression(class_weight="balanced", tol=1e-8).fit(
+        features, labels
+    )
+    weights, biases = fit_logistic(features, labels, 3)
+    np.testing.assert_allclose(
+        np.c_[weights.T, biases], np.c_[expected.coef_, expected.intercept_], atol=2e-3
+    )
+
+
+def test_a_file_that_claims_to_be_the_published_one_must_be(
+    weights_file, tiny_backbone, tmp_path, monkeypatch
+):
+    content = weights_file.read_bytes()
+    monkeypatch.setattr(backbone_weights, "FILE_BYTES", len(content))
+    monkeypatch.setattr(backbone_weights, "FILE_SHA256", hashlib.sha256(content).hexdigest())
+    snapshot = tmp_path / "snapshots" / backbone_weights.REVISION
+    shutil.copytree(weights_file.parent, snapshot)
+    for folder in (snapshot, tmp_path):
+        assert "backbone/layernorm.bias" in read_backbone(folder, (70, 70, 3))
+    quarter = len(content) // 4
+    (snapshot / "model.safetensors").write_bytes(content[:-quarter] + bytes(quarter))
+    with pytest.raises(capsnet.CapsNetError, match="damaged"):
+        read_backbone(snapshot, (70, 70, 3))
+    published = load_file(weights_file)
+    del published["layernorm.bias"]
+    save_file(published, snapshot / "model.safetensors")
+    with pytest.raises(capsnet.CapsNetError, match="it lacks backbone/layernorm"):
+        read_backbone(snapshot, (70, 70, 3))
 
 
 def test_it_builds_without_a_warning(tiny_backbone, monkeypatch):
