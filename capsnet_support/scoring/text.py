@@ -19,7 +19,7 @@ def seen_sentence(results: dict[str, Any]) -> str:
     if not results["unseen"]:
         return f"The run has seen all {seen} of these images, so this says nothing of new ones"
     return (
-        f"That leaves out {seen} images, since the run has seen them or their relatives; "
+        f"That leaves out {seen}, which the run has seen, as they are or through a relative; "
         f"accuracy on all {results['examples']}: {results['accuracy']:.2%}"
     )
 

@@ -138,7 +138,7 @@ class Comparison:
         )
         say(
             f"{len(self.entrants)} networks with {len(folds) * len(self.seeds)} runs each, "
-            f"in about {math.ceil(seconds / 60)} min. "
+            f"whose steps take about {math.ceil(seconds / 60)} min in all. "
             "Stop at any time, and give the same command to resume"
         )
 

@@ -75,8 +75,8 @@ def verdicts(differences: dict[str, Difference], first: str) -> list[str]:
 def seen_sentences(seen: int, images: int) -> list[str]:
     if seen == images:
         return ["The networks have seen every test image, so this says nothing of new ones."]
-    cause = "since the networks have seen them or their relatives"
-    return [f"The scores leave out {seen} test images, {cause}."] if seen else []
+    cause = "which the networks have seen, as they are or through a relative"
+    return [f"The scores leave out {seen} of the test images, {cause}."] if seen else []
 
 
 def prediction_rows(scores: dict[str, Scores], class_names: list[str]) -> Iterator[dict[str, Any]]:

@@ -126,13 +126,13 @@ def groups_in_words(arrays: dict[str, Array], means: list[str]) -> list[str]:
     sizes = np.bincount(np.concatenate([train, validation, test]))
     sizes = sizes[sizes > 1]
     if not len(sizes):
-        return ["Groups: no two pictures were found to be related"]
+        return ["Groups of related pictures: none found"]
     lines = [
-        f"Groups: {len(sizes)} of related pictures, with {sizes.sum()} in all and {sizes.max()} in "
-        f"the largest, found by {' and by '.join(means)}"
+        f"Groups of related pictures: {len(sizes)}, with {sizes.sum()} pictures in all and "
+        f"{sizes.max()} in the largest, found by {' and by '.join(means)}"
     ]
     if seen := np.isin(test, [*train, *validation]).sum():
-        lines.append(f"Seen: {seen} of the given test pictures have relatives in the other splits")
+        lines.append(f"Test pictures with a relative in another of the given splits: {seen}")
     return lines
 
 

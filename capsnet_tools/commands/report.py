@@ -39,7 +39,7 @@ body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem aut
 h2 {{ margin-top: 2.5rem; }}
 img {{ max-width: 100%; }}
 th {{ text-align: left; padding-right: 2rem; font-weight: normal; font-family: monospace; }}
-td {{ padding-right: 2rem; overflow-wrap: anywhere; }}
+td {{ padding-right: 2rem; }}
 </style>
 <h1>{title}</h1>
 <p>{summary}</p>

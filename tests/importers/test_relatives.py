@@ -59,7 +59,7 @@ def test_copies_that_were_resized_or_saved_again(draw, prepare):
     for digit, n, k in EVERY_COPY:
         draw(f"{digit}/{digit}{n}_{k}.jpg", digit, n, (56, 56, 84)[k], quality=(95, 80, 60)[k])
     assert_threes_stay_together(prepare())
-    assert "Groups: 20 of related pictures, with 60 in all" in prepare.result.out
+    assert "Groups of related pictures: 20, with 60 pictures" in prepare.result.out
 
 
 def test_roboflows_copies_of_one_source(draw, prepare):
@@ -120,7 +120,7 @@ def test_relatives_across_a_given_split_are_seen(draw, prepare, cli, tool, tmp_p
         draw(f"train/{digit}/{n}.png", digit, n)
         draw(f"test/{digit}/={n}.jpg", digit, n + 7, 70, quality=70)  # three of each are copies
     prepare("--size=18")
-    assert "Seen: 6 of the given test pictures" in prepare.result.out
+    assert "relative in another of the given splits: 6" in prepare.result.out
     data, run = ["--data", tmp_path / "out.npz"], ["--checkpoint", tmp_path / "run"]
     cli("train", *data, *run, *TINY_FLAGS, "--w-stddev=1").ok()
     printed = cli("eval", *run, "--predictions", tmp_path / "answers.csv").ok().out
@@ -142,7 +142,7 @@ def test_relatives_across_a_given_split_are_seen(draw, prepare, cli, tool, tmp_p
     assert wrong and all(name in page for name in wrong) and not any(name in page for name in seen)
     flags = ["--preset=article", "--epochs=1", "--seeds=2", "--output", tmp_path / "compared"]
     printed = tool("compare", *data, *flags).ok().out
-    assert "on 14 test images" in printed and "leave out 6 test images" in printed
+    assert "on 14 test images" in printed and "leave out 6 of the test images" in printed
 
     cli("eval", *run, "--predictions", tmp_path / "answers.csv").ok()
     (tmp_path / "answers.csv").write_text("file,label\nmine.png,3")
