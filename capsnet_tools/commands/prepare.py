@@ -21,6 +21,7 @@ from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.labelled import Labelled, concatenated
 from capsnet_tools.importers.split import as_arrays, class_names_of
 from capsnet_tools.importers.split_names import split_of, with_eval_settled
+from capsnet_tools.importers.tags import NO_GROUPS
 
 LARGEST_SIDE = 256
 
@@ -159,7 +160,7 @@ def summary(arrays: dict[str, Array], means: list[str], options: argparse.Namesp
 
 def run(options: argparse.Namespace) -> None:
     require("pictures")
-    from capsnet_tools.importers.relatives import NO_GROUPS, related_groups, without_contradictions
+    from capsnet_tools.importers.relatives import related_groups, without_contradictions
 
     if options.output.suffix.lower() != ".npz":
         raise CapsNetError(f"--output must end in .npz, and {options.output} does not")
@@ -168,11 +169,11 @@ def run(options: argparse.Namespace) -> None:
     data = read_all(options)
     if not options.like:
         drop_colour(data, always=options.grey)
-    if options.group_column not in (None, NO_GROUPS) and not any(data.tags):
-        raise CapsNetError(f"no table of {options.source} fills a column {options.group_column}")
-    data = without_contradictions(data)
     if options.group_column == NO_GROUPS:
         data.tags = [[] for _ in data.tags]
+    elif options.group_column and not any(tag.is_from_table for own in data.tags for tag in own):
+        raise CapsNetError(f"no table of {options.source} fills a column {options.group_column}")
+    data = without_contradictions(data)
     names = class_names_of(data)
     groups, means = related_groups(data, class_numbers(data.classes, names))
     arrays = as_arrays(data, names, groups, options.test_share, options.seed)

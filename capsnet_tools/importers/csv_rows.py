@@ -22,6 +22,8 @@ LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
 MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")
 SPLIT_HEADINGS = ("split", "subset", "usage")
 ID_HEADINGS = ("id", "imageid", "index", "idx", "unnamed0", "rowid")
+DELIMITERS = ";\t|,"  # in this order, since commas beside another may be decimal ones
+QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 FEWEST_PIXELS = MIN_IMAGE_SIDE**2
 Row = tuple[int, list[str]]  # a line's number and its cells
 
@@ -60,23 +62,21 @@ def table_text(path: Path) -> Iterator[IO[str]]:
 
 
 def sniffed_delimiter(path: Path) -> str:
-    """The one that splits the most lines alike, counting up to the header."""
+    """One that splits most rows alike. Of several, it is the one that splits the header so too."""
     with table_text(path) as file:
-        lines = [line for line in itertools.islice(file, 200) if line.strip(" \r\n\t,;|")]
-    lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
-    middle = len(lines) // 2  # below any titles
+        text = QUOTED_CELL.sub("quoted", "".join(itertools.islice(file, 200)))
+    lines = [line for line in re.split(r"[\r\n]+", text) if line.strip(" \t,;|")] or [""]
 
-    def lines_split_alike(delimiter: str) -> int:
-        counts = [line.count(delimiter) for line in lines]
-        if not counts or not (usual := statistics.mode(counts[middle:])):
-            return 0
-        upwards = counts[counts.index(usual, middle) :: -1]
-        return len([*itertools.takewhile(usual.__eq__, upwards)])
+    def usual_count(delimiter: str) -> int:  # below any titles
+        return statistics.mode(line.count(delimiter) for line in lines[len(lines) // 2 :])
 
-    best = max(";\t|,", key=lines_split_alike)  # where both fit, the commas are decimal ones
-    if lines_split_alike(best):
-        return best
-    return " " if ".txt" in path.name.lower() and lines_split_alike(" ") else ","
+    fitting = {each: count for each in DELIMITERS if (count := usual_count(each))}
+    if not fitting:  # a single column, unless spaces part a list's names from its labels
+        return " " if ".txt" in path.name.lower() and usual_count(" ") else ","
+    splitting = [[each for each in fitting if line.count(each) == fitting[each]] for line in lines]
+    first_row = next((n for n, own in enumerate(splitting) if len(own) == len(fitting)), 0)
+    of_header = splitting[first_row - 1] if first_row else []
+    return (of_header or [*fitting])[0]
 
 
 def table_rows(path: Path) -> Iterator[Row]:

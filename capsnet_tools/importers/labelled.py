@@ -2,21 +2,15 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.errors import CapsNetError
+from capsnet_tools.importers.tags import Tag
 
 LISTS = ("classes", "splits", "files", "hashes", "tags")
-
-
-class Tag(NamedTuple):
-    """Images that share one are related."""
-
-    source: str  # in words, such as "the column patient_id"
-    value: str
 
 
 @dataclass

@@ -13,14 +13,19 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import is_table
 from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, MORE_LABEL_HEADINGS, plain
 from capsnet_tools.importers.label_tables import LabelTable, labels_of, read_label_table
-from capsnet_tools.importers.labelled import Tag
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.other_tasks import refuse_detection, refuse_segmentation
 from capsnet_tools.importers.picture_files import files_in, is_litter, is_picture, note_passed_over
 from capsnet_tools.importers.picture_folders import Layout, find_layout
 from capsnet_tools.importers.picture_index import PictureIndex
-from capsnet_tools.importers.relatives import column_tags, group_columns
 from capsnet_tools.importers.split_names import split_of
+from capsnet_tools.importers.tags import (
+    Tag,
+    column_tags,
+    columns_named,
+    group_columns,
+    may_be_label,
+)
 
 LABEL_FILE_NAME = re.compile(r"label|annotation", re.IGNORECASE)
 NO_LABEL = ("unlabeled", "unlabelled")  # Roboflow has such a column, or such a folder
@@ -106,15 +111,18 @@ def lacks_labels(table: LabelTable, earlier: list[LabelTable], choice: str | Non
 
 
 def add_groups(listing: Listing, tables: list[LabelTable], options: ReadOptions) -> None:
-    """A column headed `subject` is the label instead, as in a set of faces, if nothing else is."""
     has_classes = len({*listing.classes.values()}) > 1
     for table in tables:
         columns = group_columns(table.headings, options.group_column, table.path)
-        label = plain(options.label_column or "")
-        table.group_columns = [c for c in columns if not label or plain(table.headings[c]) != label]
-    if not (has_classes or options.group_column or any(map(LabelTable.other_columns, tables))):
-        for table in tables:
-            table.group_columns = []
+        label = options.label_column
+        labels = columns_named(label, table.headings, table.path) if label else []
+        table.group_columns = [column for column in columns if column not in labels]
+    headings = {plain(heading) for table in tables for heading in table.headings}
+    has_labels = headings & {*LABEL_HEADINGS} or any(map(LabelTable.other_columns, tables))
+    for table in tables if not (has_classes or has_labels) else []:
+        table.group_columns = [
+            c for c in table.group_columns if not may_be_label(table.headings[c])
+        ]
     for table in tables:
         for path, row in zip(table.pictures, table.rows, strict=True):
             cells = ((table.headings[column], row[column]) for column in table.group_columns)

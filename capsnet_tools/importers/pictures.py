@@ -22,7 +22,7 @@ from capsnet_tools.importers.labelled import Labelled
 from capsnet_tools.importers.listing import list_pictures
 from capsnet_tools.importers.look_alikes import THUMBNAIL_SHAPE, thumbnail
 from capsnet_tools.importers.options import ReadOptions
-from capsnet_tools.importers.relatives import roboflow_tags
+from capsnet_tools.importers.tags import roboflow_tags
 
 DEFAULT_SIDE = 32
 SAMPLED_PICTURES = 100

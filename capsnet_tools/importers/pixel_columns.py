@@ -21,7 +21,7 @@ from capsnet_tools.importers.csv_rows import (
     label_by_heading,
     plain,
 )
-from capsnet_tools.importers.relatives import group_columns
+from capsnet_tools.importers.tags import group_columns, may_be_label
 
 MOST_OTHER_COLUMNS = 50
 
@@ -99,8 +99,9 @@ def locate_columns(
     groups = group_columns(cells if has_header else [""] * len(cells), group_choice, path)
     pixels = [column for column in pixels if column not in groups]
     label, has_spare = None, flat_image_shape(len(pixels) - 1) is not None
-    if has_spare or label_by_heading({c: text for c, text in others.items() if c not in groups}):
-        others = {column: text for column, text in others.items() if column not in groups}
+    ungrouped = {column: text for column, text in others.items() if column not in groups}
+    if has_spare or label_by_heading(ungrouped) or not any(may_be_label(cells[c]) for c in groups):
+        others = ungrouped
     if choice:
         label = chosen_column(choice, cells if has_header else [""] * len(cells), path)
     elif has_spare and not any(plain(text) in LABEL_HEADINGS for text in others.values()):

@@ -17,9 +17,8 @@ from capsnet_support.data.names import words_of
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
 from capsnet_tools.importers.csv_rows import FEWEST_PIXELS, Row, count_filled, splits_in, table_rows
-from capsnet_tools.importers.labelled import Tag
 from capsnet_tools.importers.pixel_columns import locate_columns
-from capsnet_tools.importers.relatives import column_tags
+from capsnet_tools.importers.tags import Tag, column_tags
 
 
 @dataclass

@@ -31,7 +31,7 @@ from capsnet_support.pictures.decode import as_picture
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_tools.importers.csv_rows import holds_table, is_wide, zipped_table
 from capsnet_tools.importers.label_tables import read_label_table
-from capsnet_tools.importers.labelled import Labelled, Tag, concatenated
+from capsnet_tools.importers.labelled import Labelled, concatenated
 from capsnet_tools.importers.listing import split_of_table
 from capsnet_tools.importers.look_alikes import thumbnails_of
 from capsnet_tools.importers.options import ReadOptions
@@ -45,6 +45,7 @@ from capsnet_tools.importers.picture_index import PictureIndex
 from capsnet_tools.importers.pictures import read_pictures
 from capsnet_tools.importers.pixel_tables import read_table
 from capsnet_tools.importers.split_names import split_of
+from capsnet_tools.importers.tags import Tag
 
 UNPACKED_LIMIT_GB = 50
 UTF8_FLAG = 0x800

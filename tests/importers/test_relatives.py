@@ -80,7 +80,7 @@ def test_rows_that_share_a_column(heading, flags, draw, prepare, tmp_path):
     (tmp_path / "set" / "labels.csv").write_text("\n".join(rows))
     assert_threes_stay_together(prepare(*flags))
     assert f"found by the column {heading}" in prepare.result.out
-    free = prepare("--group-column=none", "--label-column=finding")
+    free = prepare("--group-column=none", *["--label-column=finding"] * bool(flags))
     assert sum(map(len, sources_by_split(free))) > 20
     prepare("--group-column=ward", "--label-column=finding")
     prepare.result.refused("ward")
@@ -92,6 +92,9 @@ def test_a_subject_is_the_label_if_nothing_else_is(draw, prepare, tmp_path):
     rows = [f"{digit}{n}_{k}.png,person {digit}" for digit, n, k in EVERY_COPY]
     (tmp_path / "set" / "faces.csv").write_text("\n".join(["file,subject", *rows]))
     assert prepare()["class_names"].tolist() == ["person 3", "person 8"]
+    for header in ("file,patient_id", "file,subject,label"):
+        (tmp_path / "set" / "faces.csv").write_text("\n".join([header, *rows]))
+        assert prepare() is None and "label" in prepare.result.err
 
 
 def test_a_table_of_pixels_whose_writers_have_every_class(digits, prepare, tmp_path):
