@@ -54,8 +54,10 @@ def each_network_is_checked_and_measured_once():
     known = {}
 
     def once(function, script, settings, parts, rest, *arguments):
-        if parts.given():
-            return function(*arguments)
+        in_graph = replace(parts, batches=None, validation=None).given().values()
+        if not all(getattr(part, "__module__", "").startswith("capsnet") for part in in_graph):
+            return function(*arguments)  # a test's own, which may change under one name
+        rest = rest, *(part.__qualname__ for part in in_graph)
         patched = capsnet.conv1_params, capsnet.conv2_params, capsnet.m_plus, capsnet.n_hidden1
         patched += deep_stem.CORE, backbone.WIDTH, capsnet.tf.nn.relu
         settings = replace(settings, epochs=1, batch_size=1, learning_rate=0, epoch_steps=0)

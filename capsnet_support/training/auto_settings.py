@@ -44,10 +44,11 @@ def is_unbalanced(labels: Array) -> bool:
 def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
     """Return what the images show, and the settings for them."""
     train, kind, side = data.train, data.kind.content, min(data.image_shape[:2])
-    balance = is_unbalanced(train.labels)
     if settings.stem == "pretrained":  # its features are computed once, so nothing is augmented
-        steps = max(preset_of(settings).epoch_steps, math.ceil(len(train) / settings.batch_size))
-        return PHOTOS, {"epoch_steps": steps, "balance": balance}
+        # The epochs are few and long. A small validation set, by luck, can favour weights that
+        # have hardly learned, so none are offered to it.
+        steps = max(100, 3 * math.ceil(len(train) / settings.batch_size))
+        return PHOTOS, {"epochs": 3, "epoch_steps": steps, "balance": True}
     augmentation = AUGMENTATION[kind]
     return kind, {
         # An eighth of MNIST's 55,000 images gets twice its epochs.
@@ -56,7 +57,7 @@ def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
         "shift": min(100, round(augmentation["shift"] * side)),
         "warp": augmentation["warp"],
         "elastic": min(10.0, round(augmentation["elastic"] * side, 1)),
-        "balance": balance,
+        "balance": is_unbalanced(train.labels),
     }
 
 

@@ -104,7 +104,7 @@ def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_pa
         trained[contender.folder.name] = contender.settings.bfloat16
 
     monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 1.0)
-    monkeypatch.setattr(Contender, "train", record)
+    monkeypatch.setattr(Contender, "fit", record)
     monkeypatch.setattr(overlap, "results", lambda *_: overlap.Results({}, {}))
     flags = ["--data", tiny, "--bfloat16", "--output", tmp_path]
     tool("reproduce", "routing", *flags, "--preset=paper").refused("--bfloat16", "deep stem")
@@ -125,7 +125,7 @@ def test_routing_is_a_comparison_of_eight_networks_over_three_seeds(
         ("dynamic", 1),
         ("dynamic", 2),
     ]
-    assert (whole.seeds, whole.entrants[-1].parts.names()["routing"]) == (3, "dense_head")
+    assert (len(whole.seeds), whole.entrants[-1].parts.names()["routing"]) == (3, "dense_head")
     assert {whole.steps(each) for each in whole.entrants} == {6}  # two passes of 8, 8 and 2 images
     assert {short.steps(each) for each in short.entrants} == {4}
     assert "With deep. A verdict." in (tmp_path / "whole" / "results.md").read_text()

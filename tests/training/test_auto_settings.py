@@ -64,6 +64,15 @@ def test_a_small_set_gets_more_epochs_and_an_uneven_one_is_balanced():
     assert values(60, 40)["balance"] and not values(6179, 4987)["balance"]  # MNIST's extremes
 
 
+@pytest.mark.parametrize(("images", "steps"), [(60, 100), (5000, 300)])
+def test_a_backbones_head_is_balanced_and_offers_no_early_checkpoint(images, steps):
+    train = Split(np.zeros((images, 17, 17, 1), "uint8"), np.arange(images) % 2)
+    _, values = values_for(
+        Dataset("", train, train[:1], train[:0], []), capsnet.PRESETS["pretrained"]
+    )
+    assert values == {"epochs": 3, "epoch_steps": steps, "balance": True}
+
+
 def test_the_users_own_values_stand(tiny, tmp_path):
     settings = replace(capsnet.PRESETS["deep"], shift=5)
     run = capsnet.fit(tiny, settings, checkpoint=tmp_path, max_steps=0, batch_size=100)
