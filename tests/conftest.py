@@ -1,4 +1,3 @@
-import copy
 import gc
 import os
 import shutil
@@ -53,27 +52,29 @@ def each_network_is_checked_and_measured_once():
     """Both are pure functions that build a graph, and most tests have one of a few networks."""
     known = {}
 
-    def once(function, script, settings, parts, rest, *arguments):
+    def key_of(script, settings, sizes, parts):
+        """None for a test's own parts, which may change under one name."""
         in_graph = replace(parts, batches=None, validation=None).given().values()
-        if not all(getattr(part, "__module__", "").startswith("capsnet") for part in in_graph):
-            return function(*arguments)  # a test's own, which may change under one name
-        rest = rest, *(part.__qualname__ for part in in_graph)
+        if not all("capsnet_tools." in str(getattr(part, "__module__", "")) for part in in_graph):
+            return None
         patched = capsnet.conv1_params, capsnet.conv2_params, capsnet.m_plus, capsnet.n_hidden1
         patched += deep_stem.CORE, backbone.WIDTH, capsnet.tf.nn.relu
         settings = replace(settings, epochs=1, batch_size=1, learning_rate=0, epoch_steps=0)
-        key = function, script, settings, repr(patched), rest
-        if key not in known:
-            known[key] = function(*arguments)
-        return copy.copy(known[key])
+        settings = replace(settings, shift=0, warp=0, elastic=0, flip=False, balance=False)
+        return script, settings, sizes, repr(patched), *(part.__qualname__ for part in in_graph)
 
     def results(script, run, parts, training, function=network_check.graph_results):
-        rest = run.sizes, training
-        return once(function, script, run.settings, parts, rest, script, run, parts, training)
+        key = key_of(script, run.settings, run.sizes, parts)
+        if not key or (key, training) not in known:
+            found = known[key, training] = function(script, run, parts, training)
+            known.setdefault((key, False), network_check.check_of_scoring(found))
+        return dict(known[key, training])
 
     def footprint(script, settings, sizes, parts, fast, function=Footprint.of):
-        return once(
-            function, script, settings, parts, (sizes, fast), script, settings, sizes, parts, fast
-        )
+        key = key_of(script, replace(settings, seed=0, w_stddev=1), sizes, parts)
+        if not key or (key, "footprint", fast) not in known:
+            known[key, "footprint", fast] = function(script, settings, sizes, parts, fast)
+        return known[key, "footprint", fast]
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(network_check, "graph_results", results)

@@ -95,6 +95,8 @@ def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
         rows = np.repeat(rows[::2], 2)
     x, y = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
     unread = {"X_valid": x[:3], "y_valid": y[:3]} if version == "format_1" else {}
+    if version == "format_3":
+        unread = {"groups_train": np.arange(20) // 2}
     np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y, **unread)
 
     capsnet.fit(tmp_path / "data.npz", checkpoint=tmp_path, **PARTS.get(version, {}))
