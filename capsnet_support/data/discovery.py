@@ -21,7 +21,7 @@ from capsnet_support.data.formats import (
 )
 from capsnet_support.data.names import KIND_WORDS, SPLIT_WORDS, kind_of, split_of, words_of
 from capsnet_support.errors import CapsNetError
-from capsnet_support.extras import require
+from capsnet_support.extras import install_command
 from capsnet_support.file_kinds import SAVE_ARRAYS, foreign_kind, prepare_first
 from capsnet_support.messages import note
 
@@ -102,9 +102,11 @@ def read_cifar(folder: Path) -> Arrays:
 
 def read_svhn(paths: list[Path]) -> Arrays:
     """`X` is [32, 32, 3, images], and in `y` the digit 0 is written as 10."""
-    require("report")  # the smallest extra that has scipy
-    from scipy.io import loadmat, matlab
-
+    try:
+        from scipy.io import loadmat, matlab
+    except ImportError as error:
+        install = install_command("report")  # the smallest extra that has scipy
+        raise CapsNetError(f"{paths[0]} needs scipy to be read; run: {install}") from error
     arrays = {}
     for path in paths:
         split = split_of(path.name)
