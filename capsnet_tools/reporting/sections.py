@@ -105,9 +105,14 @@ def routing_section(network: Network, image: Array, names: list[str]) -> Section
     return Section("couplings", "Routing", text, figures.heatmaps(maps, columns=4))
 
 
-def caption(label: int, lengths: Array, names: list[str]) -> str:
-    answer = figures.short(names[lengths.argmax()])
-    return f"{figures.short(names[label])}\n→ {answer} ({lengths.max():.2f})"
+def captions_of(split: Split, lengths: Array, rows: Array, class_names: list[str]) -> list[str]:
+    """They are numbered as `file_table` numbers the same rows."""
+    names = [figures.short(name) for name in figures.drawable_names(class_names)]
+    return [
+        f"{number}. {names[split.labels[row]]}\n"
+        f"→ {names[lengths[row].argmax()]} ({lengths[row].max():.2f})"
+        for number, row in enumerate(rows, 1)
+    ]
 
 
 def file_table(split: Split, lengths: Array, rows: Array, names: list[str]) -> list[list[str]]:
@@ -123,11 +128,8 @@ def mistakes_section(split: Split, lengths: Array, class_names: list[str]) -> Se
     heading, rows = "The most confident mistakes", confident_mistakes(split.labels, lengths)
     if not len(rows):
         return Section("mistakes", heading, "None.", None)
-    shown, names = rows[:MOST_MISTAKES], figures.drawable_names(class_names)
-    captions = [
-        f"{number}. {caption(split.labels[row], lengths[row], names)}"
-        for number, row in enumerate(shown, 1)
-    ]
+    shown = rows[:MOST_MISTAKES]
+    captions = captions_of(split, lengths, shown, class_names)
     text = "The label, then the prediction and its capsule's length."
     if len(rows) > MOST_LISTED:
         text += f" The table ends at {MOST_LISTED}; eval --predictions writes every answer."
@@ -140,11 +142,7 @@ def occlusion_section(network: Network, split: Split, lengths: Array) -> Section
     first_of_class = right[np.unique(split.labels[right], return_index=True)[1]]
     shown = [*dict.fromkeys([*first_of_class, *right[:MAPPED]])][:MAPPED]
     rows = np.array([*shown, *confident_mistakes(split.labels, lengths)[:MAPPED]], int)
-    names = figures.drawable_names(network.run.class_names)
-    captions = [
-        f"{number}. {caption(split.labels[row], lengths[row], names)}"
-        for number, row in enumerate(rows, 1)
-    ]
+    captions = captions_of(split, lengths, rows, network.run.class_names)
     maps = [occlusion_map(network, split.pixels[row]) for row in rows]
     text = (
         "Right answers, and then the most confident mistakes. One part of each image is covered at "
