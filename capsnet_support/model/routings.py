@@ -36,10 +36,12 @@ def dynamic(caps1_output: tf.Tensor, W: tf.Variable, rounds: int, *, squash: Squ
     _, _, classes, dims, _ = W.shape
     predictions = Predictions(caps1_output, W)
     outputs = [squash(predictions.total() / classes, axis=-1)]  # round 1 has equal couplings
+    couplings = equal_couplings(caps1_output, W, 1 / classes)
     for _ in range(1, rounds):
         # Agreement is linear in vj, so the raw weights come from the sum of the outputs.
         couplings = softmax_over_classes(predictions.agreement(tf.add_n(outputs)))  # K,B,N
         outputs.append(squash(predictions.weighted_sum(couplings), axis=-1))  # B,K,D
+    show(couplings)
     for number, output in enumerate(outputs, 1):
         name = f"caps2_output_round_{number}"
         caps2_output = tf.reshape(output, [-1, 1, classes, dims, 1], name=name)
