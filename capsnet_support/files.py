@@ -41,6 +41,11 @@ def replacing(path: Path) -> Iterator[Path]:
         flush_to_disk(path.parent)
 
 
+def partial_files(path: Path) -> list[Path]:
+    """What `replacing` has left of `path`, if its process was killed."""
+    return list(path.parent.glob(f".{path.name}.*.partial"))
+
+
 def flush_to_disk(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:

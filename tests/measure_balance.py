@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from capsnet_tools.__main__ import main as tools_main
-from capsnet_tools.bench.comparison import compare, settings_and_data
+from capsnet_tools.bench.request import compare, settings_and_data
 
 
 def measure(folder, counts, scratch):

@@ -1,5 +1,5 @@
 """Train several networks on the same batches, and compare them."""
 
-from capsnet_tools.bench.comparison import compare
+from capsnet_tools.bench.request import compare
 
 __all__ = ["compare"]

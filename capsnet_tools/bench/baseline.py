@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import capsnet
 from capsnet_support.model.layers import dense
-from capsnet_support.model.parts import Parts
+from capsnet_support.model.parts import Parts, Routed
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 
@@ -43,15 +43,17 @@ def cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
     return tf.reduce_mean(tf.reduce_sum(errors, axis=1))
 
 
-def baseline_parts(parts: Parts, settings: Settings) -> Parts:
+def baseline_parts(parts: Parts, settings: Settings, for_decoder: bool = False) -> Parts:
     """Keep the batches and the validation, and replace the rest."""
 
-    def dense_head(maps: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
+    def dense_head(maps: tf.Tensor, W: tf.Variable, rounds: int) -> Routed:
         _, _, classes, dims, _ = W.shape
         flat = tf.reshape(maps, [-1, math.prod(maps.shape[1:])])  # B,N·8
-        hidden = dense(flat, settings, classes * dims, tf.nn.relu, "head")
-        logits = dense(hidden, settings, classes, None, "logits")  # B,K
+        hidden = dense(flat, settings, classes * dims, None, "head")  # B,K·16
+        logits = dense(tf.nn.relu(hidden), settings, classes, None, "logits")  # B,K
         # Each class's probability is handed on as the length of a capsule.
+        if for_decoder:  # which draws a class from 16 of the hidden units
+            return tf.reshape(hidden, [-1, classes, dims]), tf.sigmoid(logits)
         return tf.sigmoid(logits)[..., None] * tf.one_hot(0, dims)  # B,K,16
 
     return replace(

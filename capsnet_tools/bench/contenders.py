@@ -1,5 +1,6 @@
 """The networks that are compared: how to time, train and open one."""
 
+import functools
 import math
 import statistics
 import timeit
@@ -11,8 +12,10 @@ import numpy as np
 import capsnet
 from capsnet_support.checkpoint.read import holds_run, read_run
 from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.dataset import Dataset
+from capsnet_support.checkpoint.write import save_weights
+from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.loading import Source
+from capsnet_support.errors import CapsNetError
 from capsnet_support.model.memory import Footprint, default_limit_gb
 from capsnet_support.model.network import Trained
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
@@ -22,7 +25,6 @@ from capsnet_support.tf1 import tf
 from capsnet_support.training.features import FeatureCache
 from capsnet_tools.bench.baseline import baseline_parts, baseline_settings
 
-EPOCHS = 10  # validations in a run, whatever its length
 TIMED_STEPS = 3
 SCORING_COST = 1 / 3  # of an image, against a training step's
 
@@ -34,35 +36,30 @@ def lasting(settings: Settings, steps: int, validations: int) -> Settings:
     return replace(settings, epochs=epochs, epoch_steps=math.ceil(steps / epochs), decay=decay)
 
 
+def keep_each_epoch(network: capsnet.Network, split: Split, *, folder: Path) -> dict[str, float]:
+    save_weights(network.session, folder / f"epoch-{len(network.run.history) + 1}", network.run)
+    return {}
+
+
 @dataclass(frozen=True)
 class Contender:
-    """One network. Those of one preset take the same number of steps."""
+    """One network."""
 
-    preset: str
-    kind: str
+    kind: str  # its label in the tables
     folder: Path
     settings: Settings
     parts: Parts = DEFAULT_PARTS
     task: str = Run.task
     backbone: str | Path | None = None
     feature_cache: FeatureCache = field(default_factory=FeatureCache)
+    keeps_epochs: bool = False  # as checkpoints inside its folder, called epoch-1 and so on
+    is_stored: bool = False  # whether the folder holds a finished run, which is only scored
 
-    @property
-    def label(self) -> str:
-        return f"{self.preset}, {self.kind}"
+    def baseline(self) -> "Contender":
+        settings = baseline_settings(self.settings)
+        return replace(self, settings=settings, parts=baseline_parts(self.parts, self.settings))
 
-    def baseline(self, folder: Path) -> "Contender":
-        settings, parts = (
-            baseline_settings(self.settings),
-            baseline_parts(self.parts, self.settings),
-        )
-        return replace(self, kind="baseline", folder=folder, settings=settings, parts=parts)
-
-    def in_bfloat16(self) -> "Contender":
-        """Only the deep stem has 16 bits."""
-        return replace(self, settings=replace(self.settings, bfloat16=self.settings.stem == "deep"))
-
-    def lasting(self, steps: int, validations: int = EPOCHS) -> "Contender":
+    def lasting(self, steps: int, validations: int) -> "Contender":
         return replace(self, settings=lasting(self.settings, steps, validations))
 
     def seconds_left(self, data: Dataset, seconds_per_step: float) -> float:
@@ -72,10 +69,6 @@ class Contender:
         steps = settings.epochs * epoch_steps - done
         scored = math.ceil(steps / epoch_steps) * len(data.validation) + len(data.test)
         return seconds_per_step * (steps + SCORING_COST * scored / settings.batch_size)
-
-    def is_finished(self) -> bool:
-        """Whether its last validation, too, is done."""
-        return holds_run(self.folder) and len(read_run(self.folder).history) == self.settings.epochs
 
     def seconds_per_step(self, data: Dataset, timing_seconds: float = 0.0) -> float:
         """The median of a few steps, and of more until they have taken `timing_seconds`."""
@@ -101,7 +94,15 @@ class Contender:
 
     def fit(self, source: Source) -> Run:
         """Train, or resume. A finished run is only checked against the settings and the parts."""
+        stored = read_run(self.folder).settings if holds_run(self.folder) else self.settings
+        if stored.routing != self.settings.routing:  # `fit` resumes a routing's earlier form
+            raise CapsNetError(
+                f"{self.folder} holds a run of {stored.routing}, not of {self.settings.routing}; "
+                "move it away, or choose another --output"
+            )
         options = self.parts.given()
+        if self.keeps_epochs:
+            options["validation"] = functools.partial(keep_each_epoch, folder=self.folder)
         options["task"], options["feature_cache"] = self.task, self.feature_cache
         options["backbone"] = self.backbone if self.settings.stem == "pretrained" else None
         return capsnet.fit(source, self.settings, checkpoint=self.folder, fast=True, **options)
@@ -111,7 +112,3 @@ class Contender:
         return Trained.read(
             capsnet.SCRIPT, self.folder / inner, replace(self.parts, loss=None)
         ).open(True)
-
-    def effort(self) -> dict[str, float]:
-        run = read_run(self.folder)
-        return {"Steps": run.step, "Minutes": run.seconds / 60}

@@ -1,4 +1,4 @@
-"""What can enter a comparison: a routing's name, the baseline, a file of parts, or functions."""
+"""What can enter a comparison: a name, a file of parts, functions, or a finished run."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -6,25 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from capsnet_support.checkpoint.read import holds_run, read_run, shipped_network
+from capsnet_support.data.dataset import Dataset
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.model.parts import ROLES, name_of
 from capsnet_support.model.parts_file import load_parts
 from capsnet_support.settings import ROUTING_NAMES, Settings, changed, refuse_idle
+from capsnet_support.training.features import FeatureCache
 from capsnet_tools.bench.contenders import Contender
+from capsnet_tools.bench.linear import Linear
+from capsnet_tools.bench.task import CanvasTask, Task
 
-# A name from NAMES, a .py file, a routing function, or `fit`'s arguments for parts and settings.
+# A name from NAMES, a .py file, a run's folder, a routing function, or `fit`'s arguments for parts
+# and settings.
 Entrant = str | Path | Callable[..., Any] | Mapping[str, Any]
 Entrants = Mapping[str, Entrant] | Sequence[Entrant]
-NAMES = (*ROUTING_NAMES, "one-round", "baseline")
+ROUNDS = {"one-round": 1, "three-rounds": 3}  # of the dynamic routing
+NAMES = (*ROUTING_NAMES, *ROUNDS, "baseline")
 USUAL = "the usual networks"  # which depend on the stem
 LINEAR = "linear"  # which only the pretrained stem has
 
 
-def with_usual(entrants: Entrants, settings: Settings) -> Entrants:
+def with_usual(entrants: Entrants, with_linear: bool) -> Entrants:
     """A list may be empty, or open with USUAL."""
     if isinstance(entrants, Mapping) or (entrants and entrants[0] != USUAL):
         return entrants
-    linear = [LINEAR] if settings.stem == "pretrained" else []
+    linear = [LINEAR] if with_linear else []
     return ["dynamic", "baseline", *linear, *entrants[1:]]
 
 
@@ -56,21 +64,69 @@ def arguments_of(entrant: Entrant) -> dict[str, Any]:
         return dict(entrant)
     if callable(entrant) or entrant in ROUTING_NAMES:
         return {"routing": entrant}
-    if entrant == "one-round":
-        return {"routing_rounds": 1}
+    if isinstance(entrant, str) and entrant in ROUNDS:
+        return {"routing_rounds": ROUNDS[entrant]}
     if Path(entrant).suffix.lower() == ".py":
         return {"parts": entrant}
-    raise CapsNetError(f"{entrant} is neither a .py file nor one of {', '.join([*NAMES, LINEAR])}")
+    names = ", ".join([*NAMES, LINEAR])
+    raise CapsNetError(f"{entrant} is not a .py file, a run's folder or one of {names}")
 
 
-def contender_of(label: str, entrant: Entrant, settings: Settings, folder: Path) -> Contender:
-    if entrant == "baseline":
-        return replace(Contender("", label, folder, settings).baseline(folder), kind=label)
+def folder_of_run(entrant: Entrant) -> Path | None:
+    if not isinstance(entrant, str | Path) or entrant in (*NAMES, LINEAR):
+        return None
+    path = Path(entrant).expanduser()
+    return next(filter(holds_run, [path, shipped_network(path)]), None)
+
+
+def with_own_parts(network: Contender, entrant: Entrant) -> Contender:
     changes = arguments_of(entrant)
     if "seed" in changes:
-        raise CapsNetError(f"{label} cannot have a seed of its own: the networks share theirs")
+        raise CapsNetError(f"{network.kind} cannot have a seed of its own: the networks share one")
     functions = {role: changes.pop(role) for role in ROLES if callable(changes.get(role))}
     parts = load_parts(changes.pop("parts", None), **functions)
-    settings = changed(settings, changes)
+    settings = changed(network.settings, changes)
     refuse_idle(settings, changes)
-    return Contender("", label, folder, settings, parts)
+    return replace(network, settings=settings, parts=parts)
+
+
+def as_stored(network: Contender, folder: Path, task: Task, data: Dataset) -> Contender:
+    """On other images it might have seen the test ones, and would not be compared fairly."""
+    run = read_run(folder)
+    if (run.task, run.data_fingerprint) != (task.contender(network, data).task, data.fingerprint()):
+        raise CapsNetError(f"{folder} was trained on other --data, or for another --task")
+    if not run.history:
+        raise CapsNetError(f"{folder} has not finished an epoch; train it first")
+    stored = replace(network, folder=folder, settings=run.settings, is_stored=True)
+    with stored.open():  # so that one that cannot be scored is found before the others train
+        return stored
+
+
+def entered(
+    entrants: Entrants,
+    task: Task,
+    settings: Settings,
+    data: Dataset,
+    folder: Path,
+    backbone: str | Path | None,
+) -> list[Contender | Linear]:
+    cache, has_backbone = FeatureCache(), settings.stem == "pretrained"
+    if backbone and not has_backbone:
+        raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
+    weights = read_backbone(backbone, data.image_shape) if has_backbone else {}  # fail early
+    found: list[Contender | Linear] = []
+    for label, entrant in labelled(entrants).items():
+        network = Contender(label, folder / label, settings, backbone=backbone, feature_cache=cache)
+        if entrant == LINEAR:
+            if not has_backbone or isinstance(task, CanvasTask):
+                raise CapsNetError("linear needs --stem pretrained, and no --task")
+            found.append(Linear(label, weights, cache))
+        elif entrant == "baseline":
+            found.append(task.baseline(network, data))
+        elif stored := folder_of_run(entrant):
+            found.append(as_stored(network, stored, task, data))
+        else:
+            found.append(task.contender(with_own_parts(network, entrant), data))
+    if len(found) < 2:
+        raise CapsNetError("a comparison needs two networks or more")
+    return found

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.groups import dealt, groups_by_class, groups_of
+from capsnet_support.data.hashes import seen_hashes
 from capsnet_support.data.hold_out import hold_out_validation
 from capsnet_support.data.loading import Source
 from capsnet_support.errors import CapsNetError
+from capsnet_support.scoring.split import are_seen
 
 FEWEST_GROUPS = 4  # of a class: half of them may be tested, and the rest must train and validate
 
@@ -23,7 +25,13 @@ class Division:
 
     source: Source  # for `fit`
     data: Dataset
+    is_seen: Array  # whether each test image, or a relative of it, is in the other two splits
     fold: int | None = None  # from 1
+
+    @classmethod
+    def of(cls, source: Source, data: Dataset, fold: int | None = None) -> Self:
+        hashes = "".join(seen_hashes(data, {}).values())
+        return cls(source, data, are_seen(data.test, data, hashes), fold)
 
 
 def as_source(data: Dataset) -> dict[str, ArrayLike]:
@@ -65,4 +73,4 @@ class Folds:
             train, validation = hold_out_validation(self.pooled[self.fold_of != fold])
             test = self.pooled[self.fold_of == fold]
             data = replace(self.data, train=train, validation=validation, test=test)
-            yield Division(as_source(data), data, fold)
+            yield Division.of(as_source(data), data, fold)

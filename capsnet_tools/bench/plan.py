@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_support.errors import CapsNetError
-from capsnet_support.files import write_atomically
+from capsnet_support.files import partial_files, write_atomically
 from capsnet_support.messages import flag
 
 PLAN_FILE = "plan.json"
@@ -13,15 +13,15 @@ NOT_FLAGS = ("experiment", "protocol")
 
 
 def planned_steps(folder: Path, request: dict[str, Any]) -> dict[str, int]:
-    """Each preset's steps, if the work has begun: they must not change with the timing."""
+    """Each network's steps, if the work has begun: they must not change with the timing."""
     if not (folder / PLAN_FILE).exists():
-        if folder.exists() and any(folder.iterdir()):
+        if set(folder.glob("*")) - set(partial_files(folder / PLAN_FILE)):
             raise CapsNetError(f"{folder} holds other files; choose another --output")
         return {}
     try:
         plan = json.loads((folder / PLAN_FILE).read_bytes())
         changed = [name for name in request if plan["request"].get(name) != request[name]]
-        steps = {preset: int(count) for preset, count in plan["steps"].items()}
+        steps = {label: int(count) for label, count in plan["steps"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CapsNetError(
             f"{folder / PLAN_FILE} is not an experiment's plan; choose another --output"
@@ -39,4 +39,6 @@ def planned_steps(folder: Path, request: dict[str, Any]) -> dict[str, int]:
 def write_plan(folder: Path, plan: dict[str, Any]) -> None:
     """`plan` has the request, and the steps that it gave."""
     folder.mkdir(parents=True, exist_ok=True)
+    for left_by_a_kill in partial_files(folder / PLAN_FILE):
+        left_by_a_kill.unlink(missing_ok=True)
     write_atomically(folder / PLAN_FILE, json.dumps(plan, indent=1).encode())

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from capsnet_support.arrays import Array
 from capsnet_support.files import write_together
 from capsnet_support.messages import say
+from capsnet_tools.routing_measures import as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,29 +23,34 @@ class Results:
     figures: dict[str, "Figure"]  # by the file's stem
     verdicts: list[str] = field(default_factory=list)  # sentences
     files: dict[str, bytes] = field(default_factory=dict)  # any others, by name
+    summary: list[Row] = field(default_factory=list)  # the main one of the tables
+
+    def add(self, other: "Results", label: str = "") -> None:
+        """A label opens each of the other's titles, figure names and sentences."""
+        opening, stem = (f"{label}: ", f"{label}-") if label else ("", "")
+        self.tables |= {opening + title: rows for title, rows in other.tables.items()}
+        self.figures |= {stem + name: figure for name, figure in other.figures.items()}
+        self.verdicts += [opening + sentence for sentence in other.verdicts]
+        self.files |= other.files
+        self.summary += other.summary
 
 
 def percent(outcomes: Array) -> float | None:
     return 100 * float(outcomes.mean()) if outcomes.size else None
 
 
-def sampling_error(outcomes: Array) -> float:
-    """The standard error of `percent`, in points."""
-    return 100 * math.sqrt(outcomes.var() / outcomes.size)
-
-
-def cell(value: object) -> str:
+def cell(heading: str, value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, list):  # an interval
-        return " to ".join(map(cell, value))
-    return f"{value:.2f}" if isinstance(value, float) else str(value)
+        return " to ".join(cell(heading, each) for each in value)
+    return as_text(heading, value) if isinstance(value, float) else str(value)
 
 
 def markdown(title: str, rows: list[Row]) -> str:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     lines = [headings, ["---"] * len(headings)]
-    lines += [[cell(row.get(heading)) for heading in headings] for row in rows]
+    lines += [[cell(heading, row.get(heading)) for heading in headings] for row in rows]
     return f"## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

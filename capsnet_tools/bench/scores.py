@@ -1,35 +1,40 @@
-"""Score the trained networks of a comparison."""
+"""Score the trained networks of a comparison.
 
-from dataclasses import dataclass, replace
+Axes: V divisions (the folds, or one), S seeds, I test images, L labels of an image, K classes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Dataset, Split
-from capsnet_support.data.hashes import seen_hashes
 from capsnet_support.model.tensor_names import depends_on
-from capsnet_support.scoring.split import are_seen
+from capsnet_support.scoring.split import counted_rows
 from capsnet_support.tf1 import tf
 from capsnet_support.training.features import with_features
 from capsnet_tools.bench.contenders import Contender
-from capsnet_tools.bench.folds import Division
 from capsnet_tools.bench.linear import Linear
+from capsnet_tools.routing_measures import Measures, are_right, measures_on
 
 
 @dataclass(frozen=True)
 class Tested:
     """The test images of a division, which all its networks share."""
 
-    fold: int | None
-    split: Split  # without its pixels
-    is_seen: Array
+    split: Split
+    labels: Array  # I,L
+    is_seen: Array  # I
+    fold: int | None = None
 
-    @classmethod
-    def of(cls, division: Division) -> "Tested":
-        data = division.data
-        is_seen = are_seen(data.test, data, "".join(seen_hashes(data, {}).values()))
-        return cls(division.fold, replace(data.test, pixels=np.zeros(len(data.test))), is_seen)
+    @property
+    def counted(self) -> Array:
+        return counted_rows(self.is_seen)
+
+    def without_pixels(self) -> "Tested":
+        return replace(self, split=replace(self.split, pixels=np.zeros(len(self.split))))
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,45 @@ class Outcome:
     """What one trained network answered."""
 
     seed: int
-    lengths: Array  # [test images, classes]
+    lengths: Array  # I,K
     validation_error: float  # %
     parameters: int
+    measures: Measures = field(default_factory=dict)  # of its routing
+    steps: int = 0
+    minutes: float = 0.0
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entrant's, on the test images that it has not seen."""
+
+    tests: list[Tested]  # V
+    outcomes: list[list[Outcome]]  # V,S
+
+    def runs(self) -> Iterator[tuple[Tested, Outcome]]:
+        for test, by_seed in zip(self.tests, self.outcomes, strict=True):
+            yield from ((test, outcome) for outcome in by_seed)
+
+    def wrong(self, with_seen: bool = False) -> list[Array]:
+        """For each division, whether each image is misread: [S, I]."""
+        found = []
+        for test, by_seed in zip(self.tests, self.outcomes, strict=True):
+            right = np.array([are_right(outcome.lengths, test.labels) for outcome in by_seed])
+            found.append(~right[:, with_seen | test.counted])
+        return found
+
+    def errors(self) -> dict[str, float]:
+        """By fold, or else by seed."""
+        wrong = self.wrong()
+        if len(wrong) > 1:
+            return {f"Fold {fold}": 100 * float(each.mean()) for fold, each in enumerate(wrong, 1)}
+        pairs = zip(self.outcomes[0], wrong[0], strict=True)
+        return {f"Seed {outcome.seed}": 100 * float(each.mean()) for outcome, each in pairs}
+
+    def effort(self) -> dict[str, float]:
+        """Of one run."""
+        minutes = float(np.mean([outcome.minutes for _, outcome in self.runs()]))
+        return {"Steps": self.outcomes[0][0].steps, "Minutes": minutes}
 
 
 def count_parameters(network: capsnet.Network) -> int:
@@ -49,12 +90,20 @@ def count_parameters(network: capsnet.Network) -> int:
     return sum(each.shape.num_elements() for each in used)
 
 
-def network_outcome(contender: Contender, test: Split) -> Outcome:
+def network_outcome(contender: Contender, test: Tested) -> Outcome:
     with contender.open() as network:
-        _, lengths = network.score(with_features(test, network, contender.feature_cache))
-        best = min(network.run.history, key=lambda row: row["val_loss"])
-        error = 100 * (1 - best["val_accuracy"])
-        return Outcome(contender.settings.seed, lengths, error, count_parameters(network))
+        run, split = network.run, with_features(test.split, network, contender.feature_cache)
+        _, lengths = network.score(split)
+        best = min(run.history, key=lambda row: row["val_loss"])
+        return Outcome(
+            run.settings.seed,
+            lengths,
+            100 * (1 - best["val_accuracy"]),
+            count_parameters(network),
+            measures_on(network, split[test.counted], test.labels[test.counted]),
+            run.step,
+            run.seconds / 60,
+        )
 
 
 def linear_outcomes(linear: Linear, data: Dataset, seeds: range) -> list[Outcome]:

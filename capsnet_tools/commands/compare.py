@@ -4,8 +4,14 @@ import argparse
 
 from capsnet_support.cli import add_backbone_flag, add_settings_flags, at_least
 from capsnet_support.commands import given_flags
-from capsnet_tools.bench.comparison import DEFAULT_OUTPUT, DEFAULT_SEEDS, compare
 from capsnet_tools.bench.entrants import LINEAR, NAMES, USUAL
+from capsnet_tools.bench.request import DEFAULT_OUTPUT, DEFAULT_SEEDS, TASKS, compare
+
+
+def add_length_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--steps", type=at_least(1), help="the length of each run")
+    add("--minutes", type=at_least(0.0), help="as many steps as the first network takes in these")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[USUAL],
         metavar="NETWORK",
-        help=f"{', '.join(NAMES)}, {LINEAR} or a FILE.py; the first is the reference "
-        f"(dynamic and baseline, and on photos {LINEAR})",
+        help=f"{', '.join(NAMES)}, {LINEAR}, a FILE.py or a run's folder; the first is the "
+        f"reference (dynamic and baseline, and on photos {LINEAR})",
     )
     add(
         "--parts",
@@ -26,10 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run this file, and add a network with its routing or other parts",
     )
     add("--data", default="mnist", help="as for train (%(default)s)")
+    add("--task", choices=TASKS, help="one of the paper's two tests (plain classification)")
     add("--seeds", type=at_least(1), help=f"from --seed on ({DEFAULT_SEEDS}, or 1 with --folds)")
     add("--folds", type=at_least(2), metavar="K", help="cross-validate on all the images")
     add_backbone_flag(parser)
     add("--rates", type=float, nargs="+", default=[], help="Adam's rates to try for each network")
+    add("--widen", action="store_true", help="try further rates while the best is at an end")
+    add_length_flags(parser)
     add("--output", default=DEFAULT_OUTPUT, help="for the networks and results (%(default)s)")
     add_settings_flags(parser, without=["routing"])
 

@@ -25,7 +25,7 @@ from capsnet_support.pictures.fit_to_network import resize
 from capsnet_support.pictures.handwriting.ink import bounds
 from capsnet_support.pictures.handwriting.mnist_form import as_digit
 from capsnet_support.pictures.kinds import border_colour
-from capsnet_tools.experiments.canvas import framed
+from capsnet_tools.bench.task import framed
 
 PAD_SIDE = 112  # the page sends a drawing at this size
 EXAMPLES = 20

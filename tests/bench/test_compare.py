@@ -3,7 +3,10 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,24 +21,56 @@ import capsnet
 from capsnet_support.errors import Interrupted
 from capsnet_support.training.monitor import Monitor
 from capsnet_tools.bench import compare
+from capsnet_tools.bench.contenders import Contender
 from capsnet_tools.bench.differences import Difference
+from capsnet_tools.bench.plan import planned_steps, write_plan
+from capsnet_tools.bench.search import Search, results_of_searches
 
 PAGE = (ROOT / "docs" / "routing.md").read_text("utf-8")
 PYTHON_BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-@given(st.integers(0, 999), st.integers(2, 8))
-def test_the_interval_is_that_of_a_paired_t_test(seed, seeds):
-    ours, first = np.random.RandomState(seed).rand(2, seeds, 20_000) < 0.3
-    difference = Difference.between(ours, first)
-    if len(set(ours.sum(1) - first.sum(1))) > 1:
-        expected = stats.ttest_rel(100 * ours.mean(1), 100 * first.mean(1)).confidence_interval()
-        assert difference.interval == pytest.approx(list(expected), abs=1e-9)
+@given(st.integers(0, 999), st.integers(2, 8), st.sampled_from([48, 2000]))
+def test_the_interval_is_as_wide_as_the_seeds_and_the_images_each_ask(seed, seeds, images):
+    ours, first = 100.0 * (np.random.RandomState(seed).rand(2, seeds, images) < 0.3)
+    width = np.ptp(Difference.between(ours > 0, first > 0).interval)
+    for axis in (0, 1):
+        if np.ptp(differences := (ours - first).mean(axis)):
+            paired = stats.ttest_1samp(differences, 0).confidence_interval()
+            assert width >= min(np.ptp(paired), 100)  # an interval is cut at ±100 points
+
+
+@pytest.mark.parametrize("images", [20, 48, 10_000])
+@pytest.mark.parametrize("only_ours", range(9))
+def test_a_few_images_decide_only_where_mcnemars_exact_test_does(images, only_ours):
+    first = np.zeros((3, images), bool)
+    ours = first | (np.arange(images) < only_ours)
+    is_real = only_ours and stats.binomtest(0, only_ours).pvalue < 0.05
+    assert Difference.between(ours, first).verdict == ("worse" if is_real else "within chance")
+
+
+def test_networks_that_agree_on_48_images_may_differ_by_five_points():
+    same = np.zeros((3, 48), bool)
+    by_fold = np.split(same, 4, axis=1)
+    for difference in (Difference.between(same, same), Difference.over_folds(by_fold, by_fold)):
+        # A difference of 6% goes unseen on 48 images one time in twenty.
+        assert difference.interval == pytest.approx([-6, 6], abs=0.3)
+
+
+def test_the_interval_holds_the_true_difference_95_times_in_100():
+    """Images differ in how hard each network finds them, and seeds in how well they train."""
+    rng, held = np.random.RandomState(0), []
+    for _ in range(400):
+        hardness = rng.rand(2, 1, 300) < [[[0.15]], [[0.1]]]
+        wrong = hardness ^ (rng.rand(2, 3, 300) < rng.uniform(0, 0.04, (2, 3, 1)))
+        low, high = Difference.between(*wrong).interval
+        held.append(low < 5 * 0.96 < high)
+    assert np.mean(held) >= 0.95
 
 
 def test_the_interval_over_folds_has_nadeau_and_bengios_width():
-    first = [np.zeros((1, 100), bool)] * 5
-    ours = [np.arange(100)[None] < errors for errors in (1, 2, 3, 4, 5)]
+    first = [np.zeros((1, 10_000), bool)] * 5
+    ours = [np.arange(10_000)[None] < 100 * errors for errors in (1, 2, 3, 4, 5)]
     # The variance of 2.5, times 1/5 + 1/4, and Student's 2.776 for four degrees of freedom.
     assert Difference.over_folds(ours, first).interval == pytest.approx([0.055, 5.945], abs=1e-3)
 
@@ -48,12 +83,6 @@ def test_equal_networks_are_seldom_told_apart_and_unequal_ones_are():
 
     assert np.mean([verdict(0.1) == "within chance" for _ in range(400)]) >= 0.95
     assert (verdict(0.02), verdict(0.2)) == ("better", "worse")
-
-
-def test_one_image_that_every_seed_misreads_is_within_chance():
-    first = np.zeros((3, 100), bool)
-    difference = Difference.between(first | (np.arange(100) == 7), first)
-    assert (difference.interval, difference.verdict) == (pytest.approx([1, 1]), "within chance")
 
 
 def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
@@ -108,12 +137,61 @@ def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path, u
         tool("compare", "dynamic", "max-min", *flags, "--rates", "1e-9", "0.003", "1e30").ok().out
     )
     assert printed.count("| diverged |") == 2
+    assert printed.index("## Validation error") < printed.index("## 2 seeds on 9 test images")
     for network in ("dynamic", "max-min"):
         trials = [run_file(tmp_path / network / f"rate-{rate}") for rate in (1e-9, 0.003)]
         best = max(trials, key=lambda run: (run["history"][0]["val_accuracy"], -run["best_loss"]))
         settings = run_file(tmp_path / network / "seed-43")["settings"]
         assert settings["learning_rate"] == best["settings"]["learning_rate"]
         assert settings["learning_rate"] * settings["muon_factor"] == pytest.approx(0.001 * 15)
+
+
+@pytest.mark.parametrize(
+    ("least", "widen", "tried", "is_at_an_end"),
+    [
+        (0.004, True, [0.001, 0.004, 0.016], False),
+        (0.064, False, [0.001, 0.004, 0.016], True),
+        (0.064, True, [0.001, 0.004, 0.016, 0.064, 0.256], False),
+        (0.001, True, [0.001, 0.004, 0.016, 0.00025], False),
+        (1e9, True, [0.001, 0.004, 0.016, 0.064, 0.256, 1.024, 4.096], True),
+    ],
+)
+def test_a_search_widens_past_its_best_rate_or_says_that_it_is_at_an_end(
+    least, widen, tried, is_at_an_end, monkeypatch
+):
+    def fit(trial, source):
+        error = abs(np.log(trial.settings.learning_rate / least)) / 100
+        return SimpleNamespace(history=[{"val_accuracy": 1 - error, "val_loss": 1}])
+
+    monkeypatch.setattr(Contender, "fit", fit)
+    search = Search("ours", None, {})
+    chosen = search.run(Contender("ours", Path(), capsnet.ARTICLE), tried[:3], widen, 10, "")
+    assert list(search.found) == tried
+    assert chosen.settings.learning_rate == min(least, max(tried))
+    assert bool(results_of_searches([search]).verdicts) == is_at_an_end
+
+
+def test_networks_that_compute_the_same_are_refused(tiny, tmp_path):
+    def written_out(u, W, rounds):
+        return capsnet.route(capsnet.predict_capsules(u, W), rounds)
+
+    for networks, shared in (
+        (["dynamic", written_out], {}),
+        (["one-round", "max-min"], {"routing_rounds": 1}),
+    ):
+        with pytest.raises(capsnet.CapsNetError, match="compute the same"):
+            compare(networks, tiny, "tuned", output=tmp_path / "out", **shared)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_kill_while_the_plan_is_first_written_does_not_block_the_resume(tmp_path):
+    kill = "import os, sys; sys.addaudithook(lambda event, _: event == 'os.rename' and os._exit(9))"
+    write = "from capsnet_support.files import *; write_atomically(Path('plan.json'), b'{}')"
+    assert subprocess.run([sys.executable, "-Bc", f"{kill}; {write}"], cwd=tmp_path).returncode == 9
+    assert len(list(tmp_path.iterdir())) == 1
+    assert planned_steps(tmp_path, {}) == {}
+    write_plan(tmp_path, {})
+    assert [path.name for path in tmp_path.iterdir()] == ["plan.json"]
 
 
 def test_a_network_that_diverges_is_named(tiny, tmp_path, untimed):
@@ -133,11 +211,17 @@ def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_
     for arguments, words in (
         (["em"], "two networks"),
         (["em", "em"], "called em"),
-        (["em", "dynamik"], "neither a .py file nor one of dynamic"),
+        (["em", "dynamik"], "not a .py file, a run's folder or one of dynamic"),
         (["em", "missing.py"], "there is none"),
         ([broken, "em"], "must return"),
         (["--rates=0"], "--rates"),
-        (["--seeds=1"], "--seeds"),
+        (["--seeds=0"], "--seeds"),
+        (["--widen"], "two --rates"),
+        (["--steps=5", "--epoch-steps=2"], "give one"),
+        (["--task=overlap", "--folds=2"], "leave out --folds"),
+        (["--task=affine", "--warp=1"], "sets --warp itself"),
+        (["--task=overlap", "em", OWN_PARTS], "has its own loss"),
+        (["em", "pretrained-overlap"], "other --data"),
         (["em", "linear"], "--stem pretrained"),
         (["--backbone=model.safetensors"], "--stem pretrained"),
     ):

@@ -1,6 +1,7 @@
-"""The experiments' generators, losses and baseline, each against its definition."""
+"""The two tasks' generators, losses and baseline, each against its definition."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,14 +9,23 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import RandomState
-from scipy import ndimage
+from scipy import ndimage, special, stats
 
 import capsnet
 from capsnet import tf
 from capsnet_support.data.dataset import Split
 from capsnet_support.model.parts import training_feed
-from capsnet_tools.bench.results import sampling_error
-from capsnet_tools.experiments import affine, overlap
+from capsnet_tools.bench import affine, overlap
+from capsnet_tools.bench.entrants import entered
+from capsnet_tools.routing_measures import are_right
+
+OVERLAP, AFFINE = overlap.Overlap(), affine.Affine()
+
+
+def contenders(task, data, preset="deep"):
+    """The capsules and the baseline."""
+    settings = task.settings(capsnet.PRESETS[preset], {"seed": 1}, data)
+    return entered(["dynamic", "baseline"], task, settings, task.arranged(data), Path(), None)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +54,7 @@ def ink_box(image):
 
 @pytest.mark.parametrize("part", ["train", "validation", "test"])
 def test_a_pair_is_two_moved_digits_of_its_own_split_and_of_two_classes(some, part):
-    split = getattr(overlap.arrange(some), part)
+    split = getattr(OVERLAP.arranged(some), part)
     places = places_in(getattr(some, part))
     pairs = overlap.make_pairs(
         split.images.repeat(10, 0), split.labels.repeat(10), split, RandomState(0)
@@ -62,9 +72,9 @@ def test_a_pair_is_two_moved_digits_of_its_own_split_and_of_two_classes(some, pa
     np.testing.assert_array_equal(pairs.images, np.minimum(added, 1))
 
 
-def test_a_step_and_a_seed_decide_the_pairs_and_the_control_gets_the_same(some, tmp_path):
-    data = overlap.arrange(some)
-    capsules, baseline = overlap.contenders(["deep"], data, 1, tmp_path)
+def test_a_step_and_a_seed_decide_the_pairs_and_the_control_gets_the_same(some):
+    data = OVERLAP.arranged(some)
+    capsules, baseline = contenders(OVERLAP, some)
 
     def images(contender, step, **changes):
         return contender.parts.batches(data.train, replace(contender.settings, **changes), step)[
@@ -78,10 +88,19 @@ def test_a_step_and_a_seed_decide_the_pairs_and_the_control_gets_the_same(some, 
 
 def test_a_pair_is_right_only_with_both_of_the_two_longest():
     lengths = np.array([[0.9, 0.8, 0.1, 0.0], [0.9, 0.2, 0.3, 0.0], [0.0, 0.1, 0.5, 0.6]])
-    answers, labels = overlap.two_longest(lengths), np.array([[1, 0]] * 3)
-    assert overlap.are_right(answers, labels).tolist() == [True, False, False]
-    found = overlap.are_found(answers, labels)
+    labels = np.array([[1, 0]] * 3)
+    assert are_right(lengths, labels).tolist() == [True, False, False]
+    found = overlap.are_found(lengths, labels)
     assert found.tolist() == [[True, True], [False, True], [False, False]]
+
+
+def test_a_pair_is_seen_if_either_of_its_digits_is(some):
+    test, seen = OVERLAP.arranged(some).test, some.test[:5]
+    places = places_in(seen)
+    pairs = overlap.fixed_pairs(test).digits
+    expected = [any(digit.tobytes() in places for digit in pair) for pair in pairs]
+    assert OVERLAP.tested(test, np.arange(20) < 5).is_seen.tolist() == expected
+    assert sum(expected) > 5
 
 
 def computed(contender, data, batch, names):
@@ -99,11 +118,11 @@ def computed(contender, data, batch, names):
 
 
 @pytest.mark.usefixtures("full_depth")
-def test_the_pair_loss_has_both_labels_and_one_decoder_for_both_digits(some, tmp_path):
-    data = overlap.arrange(some)
-    capsules, _ = overlap.contenders(["deep"], data, 1, tmp_path)
+def test_the_pair_loss_has_both_labels_and_one_decoder_for_both_digits(some):
+    data = OVERLAP.arranged(some)
+    capsules, _ = contenders(OVERLAP, some)
     pairs = overlap.fixed_pairs(data.test)[::7]
-    (loss,), weights = computed(capsules, data, overlap.pair_values(pairs, 10, True), ["loss"])
+    (loss,), weights = computed(capsules, data, overlap.pair_values(pairs, 10), ["loss"])
     expected = np.zeros(3)
     for which in (0, 1):
         result = reference.forward(
@@ -118,27 +137,36 @@ def test_the_pair_loss_has_both_labels_and_one_decoder_for_both_digits(some, tmp
 
 
 @pytest.mark.usefixtures("full_depth")
-def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w(some, tmp_path):
-    data = overlap.arrange(some)
-    _, baseline = overlap.contenders(["deep"], data, 1, tmp_path)
+def test_the_control_is_the_same_convolutions_and_a_dense_head_the_size_of_w_and_draws_too(some):
+    data = OVERLAP.arranged(some)
+    _, baseline = contenders(OVERLAP, some)
     pairs = overlap.fixed_pairs(data.test)[::7]
-    batch = overlap.pair_values(pairs, 10, False)
+    batch = overlap.pair_values(pairs, 10)
     (loss, lengths), weights = computed(baseline, data, batch, ["loss", "y_proba"])
     maps = reference.deep_stem(weights, pairs.images, training=True).reshape(3, -1)
-    hidden = (maps @ weights["head/kernel"] + weights["head/bias"]).clip(0)
-    chances = 1 / (1 + np.exp(-(hidden @ weights["logits/kernel"] + weights["logits/bias"])))
+
+    def layer(inputs, name):
+        return inputs @ weights[f"{name}/kernel"] + weights[f"{name}/bias"]
+
+    hidden = layer(maps, "head")
+    chances = special.expit(layer(hidden.clip(0), "logits"))
     is_present = np.array([[digit in labels for digit in range(10)] for labels in pairs.labels])
-    assert loss == pytest.approx(
-        -np.log(np.where(is_present, chances, 1 - chances)).sum() / 3, 1e-4
-    )
+    expected = -np.log(np.where(is_present, chances, 1 - chances)).sum()
+    for (row, which), digit in np.ndenumerate(pairs.labels):
+        masked, units = np.zeros((10, 16)), hidden[row].reshape(10, 16)[digit]
+        masked[digit] = chances[row, digit] * units / np.linalg.norm(units)
+        decoded = layer(layer(masked.ravel(), "hidden1").clip(0), "hidden2").clip(0)
+        drawn = special.expit(layer(decoded, "decoder_output"))
+        expected += 0.0005 * ((drawn - pairs.digits[row, which].ravel()) ** 2).sum()
+    assert loss == pytest.approx(expected / 3, 1e-4)
     np.testing.assert_allclose(lengths[:, 0, :, 0], chances, atol=1e-4)
     assert "W" not in weights and weights["head/kernel"].size == maps.shape[1] * 10 * 16
 
 
 @pytest.mark.usefixtures("full_depth")
-def test_the_baselines_convolutions_take_steps_as_large_as_the_capsules(some, tmp_path):
-    data, sizes = overlap.arrange(some), []
-    for contender in overlap.contenders(["deep"], data, 1, tmp_path):
+def test_the_baselines_convolutions_take_steps_as_large_as_the_capsules(some):
+    data, sizes = OVERLAP.arranged(some), []
+    for contender in contenders(OVERLAP, some):
         with tf.Graph().as_default(), tf.Session() as session:
             tensors = capsnet.build_graph(
                 contender.settings, data.image_shape, fast=True, parts=contender.parts
@@ -165,7 +193,7 @@ def test_a_transform_is_scipys(some, down, across, shear, degrees):
 
 
 def test_transformed_digits_fill_the_stated_ranges_and_keep_their_ink(some):
-    plain = affine.arrange(some).test[np.arange(600) % 20]
+    plain = AFFINE.arranged(some).test[np.arange(600) % 20]
     warped, drawn = affine.transformed(plain)
     assert warped.pixels.shape == (600, 40, 40, 1)
     for values, low, high in (
@@ -176,20 +204,21 @@ def test_transformed_digits_fill_the_stated_ranges_and_keep_their_ink(some):
         np.testing.assert_allclose(
             [values.min(), values.max()], [low, high], atol=(high - low) / 50
         )
+    assert stats.kstest(drawn.scales.ravel(), stats.loguniform(0.8, 1.25).cdf).pvalue > 0.01
     growth = warped.images.sum(axis=(1, 2, 3)) / plain.images.sum(axis=(1, 2, 3))
     # Ink grows by the determinant, but for the sampling of thin strokes.
     np.testing.assert_allclose(growth, drawn.scales.prod(axis=1), rtol=0.05)
 
 
 @pytest.mark.parametrize("preset", capsnet.PRESETS)
-def test_affine_trains_and_validates_on_the_authors_169_positions(some, preset, tmp_path):
-    data, digit = affine.arrange(some), some.train.pixels[9]
+def test_affine_trains_and_validates_on_the_authors_169_positions(some, preset):
+    data, digit = AFFINE.arranged(some), some.train.pixels[9]
     positions = {
         np.pad(digit, [(top, 12 - top), (left, 12 - left), (0, 0)]).tobytes()
         for top, left in np.ndindex(13, 13)
     }
     one_digit = data.train[np.full(2000, 9)]
-    for network in affine.contenders([preset], data, 1, tmp_path):
+    for network in contenders(AFFINE, some, preset):
         images, _ = capsnet.training_batch(one_digit, replace(network.settings, batch_size=2000), 0)
         assert {np.rint(255 * image).astype("uint8").tobytes() for image in images} == positions
     assert {image.tobytes() for image in affine.moved(one_digit).pixels} == positions
@@ -204,9 +233,3 @@ def test_a_blank_image_and_one_too_large_are_placed():
 def test_networks_are_stopped_nearest_to_the_weaker_ones_best():
     accuracies = [np.array([0.90, 0.97, 0.985, 0.99]), np.array([0.80, 0.95, 0.98, 0.97])]
     assert affine.epochs_at_equal_accuracy(accuracies) == [3, 3]
-
-
-def test_the_sampling_error_is_the_spread_of_repeated_test_sets():
-    outcomes = RandomState(0).rand(2000, 500) < 0.2
-    spread = np.std(100 * outcomes.mean(axis=1))
-    assert np.mean([sampling_error(each) for each in outcomes]) == pytest.approx(spread, rel=0.05)

@@ -5,8 +5,7 @@ Axes: B pairs, H rows, W columns, C channels, K classes.
 
 import functools
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.random import RandomState
@@ -16,18 +15,20 @@ from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.parts import Parts, training_feed
+from capsnet_support.model.parts import training_feed
 from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
+from capsnet_tools.bench.baseline import baseline_parts, baseline_settings, cross_entropy
 from capsnet_tools.bench.contenders import Contender
-from capsnet_tools.bench.results import Results, Row, percent, sampling_error
-from capsnet_tools.experiments.canvas import canvas_settings, on_canvas
+from capsnet_tools.bench.results import Results, Row, percent
+from capsnet_tools.bench.scores import Scores, Tested
+from capsnet_tools.bench.task import CanvasTask
+from capsnet_tools.routing_measures import are_right, lengths_of, longest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_DATA, DEFAULT_PRESETS, DEFAULT_MINUTES, PROTOCOL = "mnist", ["deep", "paper"], 90.0, 1
 MARGIN = 4  # 28×28 becomes 36×36, and a digit moves by up to this much each way
 PUBLISHED = {"its CNN": 8.1, "one round": 7.5, "three rounds": 5.2}
 PAIR_ERROR = "Pair error, %"
@@ -39,9 +40,10 @@ RED, GREEN = (1.0, 0.2, 0.0), (0.0, 0.8, 0.4)
 class Pairs:
     digits: Array  # B,2,H,W,C: each alone, already moved
     labels: Array  # B,2
+    partners: Array  # B: the second digit's row in its split
 
     def __getitem__(self, rows: Array | slice) -> "Pairs":
-        return Pairs(self.digits[rows], self.labels[rows])
+        return Pairs(self.digits[rows], self.labels[rows], self.partners[rows])
 
     @property
     def images(self) -> Array:
@@ -58,7 +60,7 @@ def make_pairs(images: Array, labels: Array, partners: Split, rng: RandomState) 
     for pair in digits:
         for digit in pair:  # only the black margin rolls round the edge
             digit[:] = np.roll(digit, rng.randint(-MARGIN, MARGIN + 1, 2), axis=(0, 1))
-    return Pairs(digits, np.stack([labels, second.labels], axis=1))
+    return Pairs(digits, np.stack([labels, second.labels], axis=1), rows)
 
 
 def fixed_pairs(split: Split) -> Pairs:
@@ -66,22 +68,23 @@ def fixed_pairs(split: Split) -> Pairs:
     return make_pairs(split.images, split.labels, split, random_state("pairs"))
 
 
-def pair_values(pairs: Pairs, classes: int, draws: bool) -> dict[str, Any]:
+def pair_values(pairs: Pairs, classes: int) -> dict[str, Any]:
     """What to feed, by tensor name. The default losses take `T` and `X_flat` as they are fed."""
     two_hot = np.eye(classes)[pairs.labels].sum(axis=1)  # B,K
-    values = {"X": pairs.images, "y": pairs.labels[:, 0], "T": two_hot}
-    if draws:
-        values["X_flat"] = pairs.digits[:, 0].reshape(len(two_hot), -1)
-        values |= {"X2": pairs.digits[:, 1], "y2": pairs.labels[:, 1]}
-    return values
+    return {
+        "X": pairs.images,
+        "T": two_hot,
+        "X_flat": pairs.digits[:, 0].reshape(len(two_hot), -1),
+        "y": pairs.labels[:, 0],
+        "X2": pairs.digits[:, 1],
+        "y2": pairs.labels[:, 1],
+    }
 
 
-def pair_batch(
-    train: Split, settings: Settings, step: int, *, classes: int, draws: bool
-) -> dict[str, Any]:
+def pair_batch(train: Split, settings: Settings, step: int, *, classes: int) -> dict[str, Any]:
     images, labels = capsnet.training_batch(train, settings, step)
     pairs = make_pairs(images, labels, train, random_state(settings.seed, "pairs", step))
-    return pair_values(pairs, classes, draws) | {"accuracy": np.nan}  # it knows of one label only
+    return pair_values(pairs, classes) | {"accuracy": np.nan}  # it knows of one label only
 
 
 def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
@@ -94,17 +97,16 @@ def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
         return capsnet.total_loss(X2, decoded, tensors["stock_loss"], settings)
 
 
-def two_longest(lengths: Array) -> Array:
-    return np.argsort(-lengths, axis=1, kind="stable")[:, :2]
+def two_digit_cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
+    """The baseline's loss: the same, with cross-entropy in the margin loss's place."""
+    first_drawing = settings.alpha(tensors["X_flat"].shape[1]) * tensors["reconstruction_loss"]
+    loss = cross_entropy(tensors, settings) + first_drawing
+    return two_digit_loss(tensors | {"stock_loss": loss}, settings)
 
 
-def are_found(answers: Array, labels: Array) -> Array:
+def are_found(lengths: Array, labels: Array) -> Array:
     """Whether each label is among its pair's two answers: [B,2]."""
-    return np.asarray((labels[:, :, None] == answers[:, None, :]).any(axis=2))
-
-
-def are_right(answers: Array, labels: Array) -> Array:
-    return np.asarray(are_found(answers, labels).all(axis=1))
+    return np.asarray((labels[:, :, None] == longest(lengths, 2)[:, None, :]).any(axis=2))
 
 
 def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float]:
@@ -113,57 +115,20 @@ def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float
     totals = dict.fromkeys([*losses, "accuracy"], 0.0)
     for start in range(0, len(split), size):
         batch = pairs[start : start + size]
-        values = pair_values(batch, len(network.run.class_names), draws="X2" in tensors)
+        values = pair_values(batch, len(network.run.class_names))
         feed = training_feed(values | {"is_training": False}, tensors)
         means, capsules = network.session.run([losses, tensors["caps2_output"]], feed)
-        answers = two_longest(np.linalg.norm(capsules[:, 0, :, :, 0].astype(float), axis=-1))
-        means["accuracy"] = are_right(answers, batch.labels).mean()
+        means["accuracy"] = are_right(lengths_of(capsules), batch.labels).mean()
         for name, mean in means.items():
-            totals[name] += float(mean) * len(answers)
+            totals[name] += float(mean) * len(capsules)
     return {name: total / len(split) for name, total in totals.items()}
 
 
-def arrange(data: Dataset) -> Dataset:
-    for name in ("train", "validation", "test"):
-        if len(np.unique(getattr(data, name).labels)) < 3:
-            raise CapsNetError(
-                f"overlap needs three classes or more, and the {name} images of "
-                f"{data.source} have fewer"
-            )
-    return on_canvas(data, MARGIN)
-
-
-def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> list[Contender]:
-    batches = functools.partial(pair_batch, classes=len(data.class_names))
-    parts = Parts(
-        loss=two_digit_loss,
-        batches=functools.partial(batches, draws=True),
-        validation=validate_on_pairs,
-    )
-    networks = []
-    for preset in presets:
-        settings = replace(
-            canvas_settings(preset, data, seed),
-            decoder_activation="sigmoid",
-            reconstruction_error="sum",
-            reconstruction_weight=0.0005,
-        )
-        networks.append(Contender(preset, "capsules", folder / preset, settings, parts, PAIRS))
-    first, *others = networks
-    undrawn = replace(first, parts=replace(parts, batches=functools.partial(batches, draws=False)))
-    return [first, undrawn.baseline(folder / f"{first.preset}-control"), *others]
-
-
-def answer(network: capsnet.Network, pairs: Pairs) -> Array:
-    _, lengths = network.score(Split(255 * pairs.images, pairs.labels[:, 0]))
-    return two_longest(lengths)
-
-
-def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figure":
+def drawn_apart(network: capsnet.Network, pairs: Pairs, lengths: Array) -> "Figure":
     """Right pairs and wrong ones, picked at random, over the two longest capsules' drawings."""
     from capsnet_tools import figures
 
-    is_right = are_right(answers, pairs.labels)
+    is_right, answers = are_right(lengths, pairs.labels), longest(lengths, 2)
     rows = random_state("shown").permutation(len(answers))
     shown = np.r_[rows[is_right[rows]][:SHOWN_RIGHT], rows[~is_right[rows]][:SHOWN_WRONG]]
     pairs, answers, tensors = pairs[shown], answers[shown], network.tensors
@@ -180,21 +145,57 @@ def drawn_apart(network: capsnet.Network, pairs: Pairs, answers: Array) -> "Figu
     return figures.gallery(np.concatenate([greys, drawings]), captions, columns=len(shown))
 
 
-def results(networks: list[Contender], data: Dataset) -> Results:
-    pairs = fixed_pairs(data.test)
-    rows: list[Row] = []
-    for contender in networks:
-        with contender.open() as network:
-            answers = answer(network, pairs)
-            if contender is networks[0]:
-                figure = drawn_apart(network, pairs, answers)
-        wrong = ~are_right(answers, pairs.labels)
-        scores = {
-            PAIR_ERROR: percent(wrong),
-            "Sampling error": sampling_error(wrong),
-            "Digit error, %": percent(~are_found(answers, pairs.labels)),
-        }
-        rows.append({"Network": contender.label} | scores | contender.effort())
-    for name, error in PUBLISHED.items():
-        rows.append({"Network": f"The paper, on MNIST: {name}", PAIR_ERROR: error})
-    return Results({f"{len(data.test):,} test pairs": rows}, {"drawn-apart": figure})
+class Overlap(CanvasTask):
+    name, unit, margin = "overlap", "pairs", MARGIN
+    default_settings: ClassVar = {  # the paper's decoder
+        "decoder_activation": "sigmoid",
+        "reconstruction_error": "sum",
+        "reconstruction_weight": 0.0005,
+    }
+
+    def arranged(self, data: Dataset) -> Dataset:
+        for name in ("train", "validation", "test"):
+            if len(np.unique(getattr(data, name).labels)) < 3:
+                raise CapsNetError(
+                    f"overlap needs three classes or more, and the {name} images of "
+                    f"{data.source} have fewer"
+                )
+        return super().arranged(data)
+
+    def tested(self, test: Split, is_seen: Array) -> Tested:
+        pairs = fixed_pairs(test)
+        split = Split(255 * pairs.images, pairs.labels[:, 0])
+        return Tested(split, pairs.labels, is_seen | is_seen[pairs.partners])
+
+    def contender(self, network: Contender, data: Dataset) -> Contender:
+        self.refuse_parts(network, "loss", "batches", "validation")
+        batches = functools.partial(pair_batch, classes=len(data.class_names))
+        parts = replace(
+            network.parts, loss=two_digit_loss, batches=batches, validation=validate_on_pairs
+        )
+        return replace(network, parts=parts, task=PAIRS)
+
+    def baseline(self, network: Contender, data: Dataset) -> Contender:
+        network = self.contender(network, data)
+        parts = baseline_parts(network.parts, network.settings, for_decoder=True)
+        return replace(
+            network,
+            settings=baseline_settings(network.settings),
+            parts=replace(parts, loss=two_digit_cross_entropy),
+        )
+
+    def results(
+        self, runs: dict[str, list[Contender]], scores: dict[str, Scores], test: Split
+    ) -> Results:
+        rows: list[Row] = []
+        for label, each in scores.items():
+            found = [are_found(run.lengths, on.labels)[on.counted] for on, run in each.runs()]
+            errors = {PAIR_ERROR: percent(each.wrong()[0])}
+            errors["Digit error, %"] = percent(~np.array(found))
+            rows.append({"Network": label} | errors | each.effort())
+        for name, error in PUBLISHED.items():
+            rows.append({"Network": f"The paper, on MNIST: {name}", PAIR_ERROR: error})
+        first = next(iter(scores))
+        with runs[first][0].open() as network:
+            figure = drawn_apart(network, fixed_pairs(test), scores[first].outcomes[0][0].lengths)
+        return Results({"Beside the paper": rows}, {"drawn-apart": figure})

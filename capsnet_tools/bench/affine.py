@@ -3,27 +3,23 @@
 Axes: B images, H rows, W columns, C channels.
 """
 
-import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import RandomState
 
-import capsnet
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.read import read_run
-from capsnet_support.checkpoint.write import save_weights
 from capsnet_support.data.augment import resample
 from capsnet_support.data.dataset import Dataset, Split
-from capsnet_support.settings import Settings
 from capsnet_tools.bench.contenders import Contender
-from capsnet_tools.bench.results import Results, Row, percent, sampling_error
-from capsnet_tools.experiments.canvas import canvas_settings, framed, on_canvas
+from capsnet_tools.bench.results import Results, Row, percent
+from capsnet_tools.bench.scores import Scores, Tested
+from capsnet_tools.bench.task import NO_AUGMENTATION, CanvasTask, framed
 
-DEFAULT_DATA, DEFAULT_PRESETS, DEFAULT_MINUTES, PROTOCOL = "mnist", ["deep"], 15.0, 2
 MARGIN = 6  # 28×28 becomes 40×40, and a training image moves by up to this much each way
 MOST_DEGREES, MOST_SHEAR, SCALES = 20, 0.2, (0.8, 1.25)
 ANGLE_BANDS = (0, 5, 10, 15, 20)
@@ -48,8 +44,9 @@ class Transforms:
 
     @classmethod
     def random(cls, count: int, rng: RandomState) -> "Transforms":
+        low, high = np.log(SCALES)  # evenly in the logarithm, so that as many shrink as grow
         return cls(
-            rng.uniform(*SCALES, (count, 2)),
+            np.exp(rng.uniform(low, high, (count, 2))),
             rng.uniform(-MOST_SHEAR, MOST_SHEAR, count),
             rng.uniform(-MOST_DEGREES, MOST_DEGREES, count),
         )
@@ -102,50 +99,33 @@ def transformed(split: Split) -> tuple[Split, Transforms]:
     return Split(np.concatenate(pixels), split.labels), transforms
 
 
-def keep_each_epoch(network: capsnet.Network, split: Split, *, folder: Path) -> dict[str, float]:
-    """Which epoch to stop at is known only once the other network has trained too."""
-    save_weights(network.session, folder / f"epoch-{len(network.run.history) + 1}", network.run)
-    return {}
-
-
-def arrange(data: Dataset) -> Dataset:
-    data = on_canvas(data, MARGIN)
-    return replace(data, validation=moved(data.validation))
-
-
-def contenders(presets: list[str], data: Dataset, seed: int, folder: Path) -> list[Contender]:
-    def only_moved(preset: str) -> Settings:
-        return replace(canvas_settings(preset, data, seed), shift=MARGIN, fill="black")
-
-    first, *others = (
-        Contender(preset, "capsules", folder / preset, only_moved(preset)) for preset in presets
-    )
-
-    def with_each_epoch(contender: Contender) -> Contender:
-        validation = functools.partial(keep_each_epoch, folder=contender.folder)
-        return replace(contender, parts=replace(contender.parts, validation=validation))
-
-    baseline = first.baseline(folder / f"{first.preset}-control")
-    return [with_each_epoch(first), with_each_epoch(baseline), *others]
-
-
 def epochs_at_equal_accuracy(accuracies: list[Array]) -> list[int]:
     """Each network's epoch that comes nearest to the weakest network's best validation accuracy."""
     level = min(each.max() for each in accuracies)
     return [int(abs(each - level).argmin()) + 1 for each in accuracies]
 
 
-def are_right(network: capsnet.Network, split: Split) -> Array:
-    _, lengths = network.score(split)
-    return np.asarray(lengths.argmax(axis=1) == split.labels)
+def accuracies_of(run: Contender, splits: list[Split], inner: str = "") -> list[float]:
+    """In %, of the best weights or of a checkpoint inside the run. The last value is its step."""
+    with run.open(inner) as network:
+        right = [network.score(split)[1].argmax(axis=1) == split.labels for split in splits]
+        return [*(100 * float(each.mean()) for each in right), network.run.step]
 
 
-def scores(plain: Array, warped: Array) -> Row:
-    return {
-        PLAIN: percent(plain),
-        TRANSFORMED: percent(warped),
-        "Its sampling error": sampling_error(warped),
-    }
+def stopped_rows(runs: dict[str, list[Contender]], plain: Split, warped: Split) -> list[Row]:
+    """The networks of each seed are stopped together, and the table has the seeds' means."""
+    runs = {label: each for label, each in runs.items() if each[0].keeps_epochs}
+    found: dict[str, list[list[float]]] = {label: [] for label in runs}
+    for of_one_seed in zip(*runs.values(), strict=True):
+        histories = [read_run(run.folder).history for run in of_one_seed]
+        accuracies = [np.array([row["val_accuracy"] for row in each]) for each in histories]
+        for run, epoch in zip(of_one_seed, epochs_at_equal_accuracy(accuracies), strict=True):
+            found[run.kind].append(accuracies_of(run, [plain, warped], f"epoch-{epoch}"))
+    means = {label: np.mean(by_seed, axis=0).tolist() for label, by_seed in found.items()}
+    return [
+        {"Network": label, PLAIN: on_plain, TRANSFORMED: on_warped, "Steps": round(steps)}
+        for label, (on_plain, on_warped, steps) in means.items()
+    ]
 
 
 def by_band(outcomes: Mapping[str, Array], values: Array, edges: tuple[float, ...]) -> list[Row]:
@@ -154,43 +134,58 @@ def by_band(outcomes: Mapping[str, Array], values: Array, edges: tuple[float, ..
         for low, high in itertools.pairwise(edges)
     }
     return [
-        {"Network": label} | {band: percent(right[rows]) for band, rows in bands.items()}
+        {"Network": label} | {band: percent(right[:, rows]) for band, rows in bands.items()}
         for label, right in outcomes.items()
     ]
 
 
-def results(networks: list[Contender], data: Dataset) -> Results:
-    from capsnet_tools import figures
+class Affine(CanvasTask):
+    name, margin = "affine", MARGIN
+    fixed_settings: ClassVar = NO_AUGMENTATION | {"shift": MARGIN, "fill": "black"}
 
-    plain, (warped, transforms) = moved(data.test), transformed(data.test)
-    final, stopped, outcomes = [], [], {}
-    for contender in networks:
-        with contender.open() as network:
-            outcomes[contender.label] = are_right(network, warped)
-            row = scores(are_right(network, plain), outcomes[contender.label])
-        final.append({"Network": contender.label} | row | contender.effort())
+    def arranged(self, data: Dataset) -> Dataset:
+        data = super().arranged(data)
+        return replace(data, validation=moved(data.validation))
 
-    compared = networks[:2]  # the first preset and its baseline
-    histories = [read_run(contender.folder).history for contender in compared]
-    accuracies = [np.array([row["val_accuracy"] for row in history]) for history in histories]
-    for contender, epoch in zip(compared, epochs_at_equal_accuracy(accuracies), strict=True):
-        with contender.open(f"epoch-{epoch}") as network:
-            row = scores(are_right(network, plain), are_right(network, warped))
-            stopped.append({"Network": contender.label} | row | {"Steps": network.run.step})
+    def tested(self, test: Split, is_seen: Array) -> Tested:
+        warped, _ = transformed(test)
+        return super().tested(warped, is_seen)
 
-    by_angle = by_band(outcomes, abs(transforms.degrees), ANGLE_BANDS)
-    by_scale = by_band(outcomes, transforms.scales.mean(axis=1), SCALE_BANDS)
-    tables = {
-        f"Accuracy on {len(plain):,} test digits, trained to the end": final + PUBLISHED_FINAL,
-        "Stopped at equal plain accuracy on validation": stopped + PUBLISHED_STOPPED,
-        "Accuracy, %, by degrees turned either way": by_angle,
-        "Accuracy, %, by the mean scale of the two axes": by_scale,
-    }
-    shown = slice(None, None, len(plain) // 10 + 1)
-    examples = np.stack([plain[shown].images, warped[shown].images])
-    drawn = {
-        "examples": figures.grid(examples, ["plain", "transformed"], [""] * examples.shape[1], 0.8),
-        "by-angle": figures.lines(by_angle, "degrees turned", "accuracy, %"),
-        "by-scale": figures.lines(by_scale, "scale", "accuracy, %"),
-    }
-    return Results(tables, drawn)
+    def contender(self, network: Contender, data: Dataset) -> Contender:
+        """Which epoch to stop at is known only once the other networks have trained too."""
+        self.refuse_parts(network, "batches", "validation")
+        return replace(network, keeps_epochs=True)
+
+    def results(
+        self, runs: dict[str, list[Contender]], scores: dict[str, Scores], test: Split
+    ) -> Results:
+        from capsnet_tools import figures
+
+        rows = next(iter(scores.values())).tests[0].counted
+        warped, transforms = transformed(test)
+        plain, warped = moved(test)[rows], warped[rows]
+        right = {label: ~each.wrong()[0] for label, each in scores.items()}  # each seeds,B
+        final: list[Row] = []
+        for label, each in scores.items():
+            on_plain = float(np.mean([accuracies_of(run, [plain])[0] for run in runs[label]]))
+            row = {"Network": label, PLAIN: on_plain, TRANSFORMED: percent(right[label])}
+            final.append(row | each.effort())
+
+        stopped = stopped_rows(runs, plain, warped)
+        by_angle = by_band(right, abs(transforms.degrees[rows]), ANGLE_BANDS)
+        by_scale = by_band(right, transforms.scales[rows].mean(axis=1), SCALE_BANDS)
+        tables = {
+            "Accuracy, trained to the end": final + PUBLISHED_FINAL,
+            "Stopped at equal plain accuracy on validation": stopped + PUBLISHED_STOPPED,
+            "Accuracy, %, by degrees turned either way": by_angle,
+            "Accuracy, %, by the mean scale of the two axes": by_scale,
+        }
+        shown = slice(None, None, len(plain) // 10 + 1)
+        examples = np.stack([plain[shown].images, warped[shown].images])
+        columns = [""] * examples.shape[1]
+        drawn = {
+            "examples": figures.grid(examples, ["plain", "transformed"], columns, 0.8),
+            "by-angle": figures.lines(by_angle, "degrees turned", "accuracy, %"),
+            "by-scale": figures.lines(by_scale, "scale", "accuracy, %"),
+        }
+        return Results(tables, drawn)

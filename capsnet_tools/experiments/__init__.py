@@ -1,1 +1,0 @@
-"""The paper's experiments, a module each, and what they share."""
