@@ -15,6 +15,7 @@ def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: 
 
 
 ROUTING_NAMES = ("dynamic", "max-min", "self-attention", "inverted-attention", "self-routing", "em")
+UNSCALED = {name: f"{name}-unscaled" for name in ("self-routing", "em")}  # as up to format 5
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Settings:
     suit_data: bool = setting(False, "choose the epochs and the augmentation from the data")
     stem_side: int = setting(33, "the deep stem halves a longer side", within=(33, math.inf))
     epoch_steps: int = setting(0, "steps between validations; 0 for a pass over the training set")
-    routing: str = setting("dynamic", "the article's, or a published one", one_of=ROUTING_NAMES)
+    routing: str = setting(
+        "dynamic", "the article's, or a published one", one_of=(*ROUTING_NAMES, *UNSCALED.values())
+    )
     caps2_dims: int = setting(16, "dimensions of a class capsule", within=(2, 256))
 
     def __post_init__(self) -> None:

@@ -69,14 +69,15 @@ def inverted_attention(u, W, rounds, variables):
 
 def self_routing(u, W, rounds, variables):
     kernel, bias = variables["kernel"], variables["bias"]
+    a, u = norm(u, axis=1), (u - u.mean()) / math.sqrt(u.var() + 1e-5)
     c = np.array([softmax(kernel[i] @ u[i] + bias[:, 0, i]) for i in range(len(u))])
-    a, votes = norm(u, axis=1), votes_of(u, W)
+    votes = votes_of(u, W)
     poses = [np.average(votes[:, j], axis=0, weights=c[:, j] * a) for j in range(c.shape[1])]
     return np.array(poses), np.average(c, axis=0, weights=a), c
 
 
 def em(u, W, rounds, variables):
-    """Procedure 1 of Matrix Capsules with EM Routing, with densities and not their logarithms."""
+    """With the constants of its authors' last layer, and with densities, not their logarithms."""
     votes, a_in = votes_of(u, W), norm(u, axis=1)
     inputs, classes, dims = votes.shape
     following = np.full((inputs, classes), 1 / classes)
@@ -84,13 +85,14 @@ def em(u, W, rounds, variables):
     for iteration in range(rounds):
         R = following
         for j in range(classes):
-            r, cost = R[:, j] * a_in, 0
+            r, win = R[:, j] * a_in, 0
+            mass, cost = r.sum() + 1e-5, variables["vote_cost"][j].item()
             for h in range(dims):
-                mu[j, h] = r @ votes[:, j, h] / r.sum()
-                sigma[j, h] = math.sqrt(r @ (votes[:, j, h] - mu[j, h]) ** 2 / r.sum())
-                cost += (variables["beta_u"][j].item() + math.log(sigma[j, h])) * r.sum()
-            lambda_ = 0.01 * (1 - 0.95 ** (iteration + 1))
-            a[j] = 1 / (1 + math.exp(-lambda_ * (variables["beta_a"][j].item() - cost)))
+                mu[j, h] = 0.9 * r @ votes[:, j, h] / mass + 0.1 * mu[j, h]
+                sigma[j, h] = math.sqrt(0.0005 + r @ (votes[:, j, h] - mu[j, h]) ** 2 / mass)
+                win -= mass * (2 * math.log(sigma[j, h]) + cost * math.log(2 * math.pi * math.e))
+            lambda_ = 0.01 / 4 * (1 - 0.95 ** (iteration + 1))
+            a[j] = 1 / (1 + math.exp(-lambda_ * (win - 5000 * variables["threshold"][j].item())))
         following = np.zeros((inputs, classes))
         for i in range(inputs):
             p = np.exp(-((votes[i] - mu) ** 2) / (2 * sigma**2)) / (sigma * math.sqrt(2 * math.pi))

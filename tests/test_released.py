@@ -76,7 +76,8 @@ def test_every_preset_draws_the_same_batches(preset, digits):
     assert digest.hexdigest() == SURFACE["batches"][preset]
 
 
-PARTS = {
+OPTIONS = {
+    "format_5_em": {"routing": "em"},  # as the command that began it had
     "format_4": {"parts": FOLDER / "format_4_parts.py"},
     "format_5": {"parts": FOLDER / "format_4_parts.py"},
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
@@ -99,7 +100,7 @@ def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
         unread = {"groups_train": np.arange(20) // 2}
     np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y, **unread)
 
-    capsnet.fit(tmp_path / "data.npz", checkpoint=tmp_path, **PARTS.get(version, {}))
+    capsnet.fit(tmp_path / "data.npz", checkpoint=tmp_path, **OPTIONS.get(version, {}))
     assert "Resuming at step 6" in capfd.readouterr().out
     histories = run_file(tmp_path)["history"], SURFACE["resumed_histories"][version]
     for found, recorded in zip(*histories, strict=True):

@@ -11,9 +11,9 @@ from typing import Any
 from capsnet_support.arrays import ImageShape
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import numbered_names, write_atomically
-from capsnet_support.settings import Settings
+from capsnet_support.settings import UNSCALED, Settings
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 RUN_FILE = "run.json"
 SPARE_RUN_FILE = ".run.json.spare"
 History = list[dict[str, float]]
@@ -76,6 +76,9 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
         tasks = {"pair_batch": PAIRS, "reader_batch": READER}
         saved["task"] = tasks.get(dict(saved.get("parts", {})).get("batches", ""), Run.task)
         saved.pop("probes", None)  # of single parts; the run gains a check when it is resumed
+    routing = dict(saved["settings"]).get("routing", "")
+    if saved["format_version"] < 6 and routing in UNSCALED:
+        saved["settings"]["routing"] = UNSCALED[routing]
     return saved | {"format_version": FORMAT_VERSION}
 
 

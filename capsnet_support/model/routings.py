@@ -103,50 +103,64 @@ def inverted_attention(
     return capsules, tf.sigmoid(score + variable("routing/score_bias", [], ZEROS))
 
 
+def self_routed(
+    poses: tf.Tensor, activations: tf.Tensor, W: tf.Variable, name: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """From the primary capsules' poses, B,N,8, and activations, B,N, to those of the classes."""
+    _, inputs, classes, _, caps1_dims = W.shape
+    kernel = variable(f"{name}/kernel", [inputs, classes, caps1_dims], ZEROS)
+    bias = variable(f"{name}/bias", [classes, 1, inputs], ZEROS)
+    couplings = softmax_over_classes(tf.einsum("nkj,bnj->kbn", kernel, poses) + bias)
+    show(couplings)
+    votes = couplings * activations  # K,B,N
+    votes_for = tf.transpose(tf.reduce_sum(votes, axis=2))  # B,K
+    capsules = Predictions(poses, W).weighted_sum(votes) / (votes_for[..., None] + TINY)
+    return capsules, votes_for / tf.reduce_sum(activations, axis=1, keepdims=True)
+
+
 def self_routing(
     caps1_output: tf.Tensor, W: tf.Variable, rounds: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """One pass with no agreement: each primary capsule has a small classifier of its own."""
-    _, inputs, classes, _, caps1_dims = W.shape
-    kernel = variable("routing/kernel", [inputs, classes, caps1_dims], ZEROS)
-    bias = variable("routing/bias", [classes, 1, inputs], ZEROS)
-    couplings = softmax_over_classes(tf.einsum("nkj,bnj->kbn", kernel, caps1_output) + bias)
-    show(couplings)
-    caps1_activation = lengths(caps1_output)  # B,N
-    votes = couplings * caps1_activation  # K,B,N
-    votes_for = tf.transpose(tf.reduce_sum(votes, axis=2))  # B,K
-    capsules = Predictions(caps1_output, W).weighted_sum(votes) / (votes_for[..., None] + TINY)
-    return capsules, votes_for / tf.reduce_sum(caps1_activation, axis=1, keepdims=True)
+    # Its source's poses have a mean of 0 and a variance of 1. Squashed ones are far smaller.
+    mean, variance = tf.nn.moments(caps1_output, axes=[1, 2], keepdims=True)  # B,1,1
+    poses = (caps1_output - mean) / tf.sqrt(variance + 1e-5)
+    return self_routed(poses, lengths(caps1_output), W, "routing/classifiers")
 
 
 def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Fit a Gaussian to each class's predictions. A class is active if they cluster tightly."""
-    classes = W.shape[2]
-    beta_u = variable("routing/beta_u", [classes, 1, 1], ZEROS)  # the cost of describing a vote
-    beta_a = variable("routing/beta_a", [classes, 1], ZEROS)  # and of staying inactive
+    """Fit a Gaussian to each class's predictions. A class is active if they cluster tightly.
+
+    The constants are those of the last layer in its authors' code.
+    """
+    _, _, classes, dims, _ = W.shape
+    # The paper's beta_u and beta_a. Their factors let Adam's small steps move them far enough.
+    vote_cost = variable("routing/vote_cost", [classes, 1], tf.constant_initializer(2.0))
+    vote_cost = vote_cost * dims * (math.log(2 * math.pi) + 1)
+    threshold = 5000 * variable("routing/threshold", [classes, 1], ONES)
     predictions = tf.einsum("nkdj,bnj->kbnd", W[0], caps1_output)  # K,B,N,D
     caps1_activation = lengths(caps1_output)  # B,N
-    couplings = equal_couplings(caps1_output, W, 1 / classes)  # K,B,N
+    couplings, mean = equal_couplings(caps1_output, W, 1 / classes), tf.constant(0.0)  # K,B,N
     for number in range(1, rounds + 1):
         # The M step: each class's mean, variance and activation.
         votes = couplings * caps1_activation
-        votes_for = tf.reduce_sum(votes, axis=2, keepdims=True)  # K,B,1
-        fractions = tf.expand_dims(votes / (votes_for + TINY), 2)  # K,B,1,N
-        mean = tf.matmul(fractions, predictions)  # K,B,1,D
+        votes_for = tf.reduce_sum(votes, axis=2) + 1e-5  # K,B
+        fractions = tf.expand_dims(votes / tf.expand_dims(votes_for, 2), 2)  # K,B,1,N
+        mean = 0.9 * tf.matmul(fractions, predictions) + 0.1 * mean  # K,B,1,D
         squares = tf.squared_difference(predictions, mean)  # K,B,N,D
-        variance = tf.matmul(fractions, squares) + 1e-8  # K,B,1,D
-        log_sigma = tf.log(tf.squeeze(variance, 2)) / 2  # K,B,D
-        cost = tf.reduce_sum((beta_u + log_sigma) * votes_for, axis=2)  # K,B
-        inverse_temperature = 0.01 * (1 - 0.95**number)
-        activation = tf.sigmoid(inverse_temperature * (beta_a - cost))
+        variance = tf.matmul(fractions, squares) + 0.0005  # K,B,1,D
+        log_volume = tf.reduce_sum(tf.log(variance), axis=[2, 3])  # K,B
+        gain = votes_for * (-log_volume - vote_cost)  # K,B
+        inverse_temperature = 0.0025 * (1 - 0.95**number)
+        logits = inverse_temperature * (gain - threshold)
         if number == rounds:
             break
         # The E step: how well each active class explains each prediction.
-        log_prior = tf.log(activation + TINY) - tf.reduce_sum(log_sigma, axis=2)  # K,B
+        log_prior = tf.log_sigmoid(logits) - log_volume / 2  # K,B
         distances = tf.matmul(0.5 / variance, squares, transpose_b=True)  # K,B,1,N
         couplings = softmax_over_classes(tf.expand_dims(log_prior, 2) - tf.squeeze(distances, 2))
     show(couplings)
-    return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(activation)
+    return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(tf.sigmoid(logits))
 
 
 def by_name(squash: Squash) -> dict[str, Routing]:

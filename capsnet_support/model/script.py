@@ -10,7 +10,7 @@ import numpy as np
 from capsnet_support.arrays import random_state
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note
-from capsnet_support.model import gradients, routings
+from capsnet_support.model import gradients, routings, unscaled_routings
 from capsnet_support.model.layers import training_flag
 from capsnet_support.model.parts import (
     Parts,
@@ -55,7 +55,7 @@ class Script:
 
     def __post_init__(self) -> None:
         self.names, self.presets = ScriptNames(self.path), presets_over(self.article)
-        self.routings = routings.by_name(self.squash)
+        self.routings = routings_with(self.squash)
 
     @contextlib.contextmanager
     def building(self, settings: Settings) -> Iterator[NamedTensors]:
@@ -79,7 +79,7 @@ class Script:
             if is_tiled:
                 with gradients.quick_for_dot_products():
                     return self.routing(caps1_output, W, rounds, squash)
-            chosen = parts.routing or routings.by_name(squash)[settings.routing]
+            chosen = parts.routing or routings_with(squash)[settings.routing]
             with in_a_part():
                 return as_class_capsules(chosen(caps1_output, W, rounds), W)
 
@@ -115,6 +115,10 @@ class Script:
         """A further layer, from B,N,D to B,`capsules`,`dims`. Its variables are under `name`."""
         default = self.routings["dynamic"] if fast_agrees(self, rounds) else self.routing
         return routings.capsule_layer(inputs, capsules, dims, name, routing or default, rounds)
+
+
+def routings_with(squash: Squash) -> dict[str, Routing]:
+    return routings.by_name(squash) | unscaled_routings.BY_NAME
 
 
 def named_squash(own: Squash) -> Squash:

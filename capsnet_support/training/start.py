@@ -25,7 +25,7 @@ from capsnet_support.messages import flag, note, say
 from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.model.layers import Layer
 from capsnet_support.model.network_check import check_to_resume, compute_check, require_parts
-from capsnet_support.settings import Settings, constant_of, edits_since
+from capsnet_support.settings import UNSCALED, Settings, constant_of, edits_since
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
 from capsnet_support.training.new_run import new_run, say_what_holds, training_data
@@ -88,6 +88,8 @@ def settings_to_resume(options: TrainOptions, run: Run) -> Settings:
     settings = options.settings_over(run)
     left_to_data = [name for name in run.suited if is_free(name, settings, options.changes)]
     settings = with_values_of(run.settings, left_to_data, settings)
+    if UNSCALED.get(settings.routing) == run.settings.routing:  # the command that began it
+        settings = replace(settings, routing=run.settings.routing)
     saved, asked = asdict(run.settings), asdict(settings)
     depends_on_length = settings.schedule == "linear" or settings.plain_finish > 0
     if not depends_on_length and settings.epochs >= len(run.history):

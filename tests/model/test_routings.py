@@ -12,7 +12,7 @@ from runtimes import RUNTIMES
 
 import capsnet
 from capsnet import CapsNetError, tf
-from capsnet_support.model.parts import Parts
+from capsnet_support.model.parts import Parts, as_class_capsules
 from capsnet_support.model.tensor_names import NamedTensors
 from capsnet_support.settings import ROUTING_NAMES
 
@@ -64,6 +64,23 @@ def test_a_blank_image_has_finite_capsules_and_gradients(name):
     assert all(np.isfinite(each).all() for each in (found["output"], *gradients))
 
 
+@pytest.mark.parametrize("name", [*ROUTING_NAMES, "em-unscaled"])
+def test_training_makes_the_losing_classes_short(name):
+    rng, labels = np.random.RandomState(0), np.arange(20) % 5
+    u = reference.squash((rng.normal(size=(5, 100, 8))[labels] + rng.normal(size=(20, 100, 8))) / 4)
+    with tf.Graph().as_default(), tf.Session() as session:
+        W = tf.Variable(rng.normal(0, 0.1, (1, 100, 5, 16, 8)), dtype=tf.float32)
+        capsules = as_class_capsules(capsnet.ROUTINGS[name](tf.constant(u, tf.float32), W, 2), W)
+        step = capsnet.training_step(capsnet.margin_loss(capsules, labels), 0.05)
+        session.run(tf.global_variables_initializer())
+        for _ in range(200):
+            session.run(step)
+        lengths = reference.length(session.run(capsules)[:, 0, :, :, 0])
+    is_true = np.eye(5, dtype=bool)[labels]
+    are_apart = lengths[~is_true].mean() < 0.2 and lengths[is_true].mean() > 0.6
+    assert are_apart == (name != "em-unscaled"), (lengths[~is_true].mean(), lengths[is_true].mean())
+
+
 @pytest.mark.parametrize("scale", [0, 1e-6, 1, 1e4])
 def test_the_activation_is_the_length_whatever_the_pose(scale):
     def routing(u, W, rounds):
@@ -104,7 +121,7 @@ def test_a_published_routing_trains_and_exports_with_no_further_flag(
 
     weights, images = saved_arrays(run, "best"), tiny_arrays["x_test"][..., None] / 255
     maps = reference.two_convolutions(weights, images, capsnet.Settings())
-    variables = {key.removeprefix("routing/"): value for key, value in weights.items()}
+    variables = {key.split("/")[-1]: value for key, value in weights.items() if "routing/" in key}
     loops, expected = getattr(published_routings, name.replace("-", "_")), []
     for u in reference.squash(maps.reshape(9, -1, 8)):
         capsules, activation, _ = loops(u, weights["W"][0], 2, variables)
@@ -148,7 +165,7 @@ def test_further_layers_have_their_own_variables_and_route_as_the_paper_does():
         ("second", (2, 4, 6)),
         ("third", (2, 4, 6)),
     ]
-    assert {"second/routing/beta_u", "third/routing/beta_u"} <= weights.keys()
+    assert {"second/routing/threshold", "third/routing/threshold"} <= weights.keys()
     assert not np.allclose(weights["second/W"], weights["third/W"])
     expected = [reference.route(each, weights["first/W"], 3) for each in u]
     np.testing.assert_allclose(found, expected, atol=1e-4)
