@@ -25,6 +25,14 @@ from capsnet_support.tf1 import tf
 ERROR, ENTROPY, VARIATION = "Error, %", "Entropy", "Variation, %"
 CHANGED, ERROR_IF_EQUAL, DEAD = "Answers changed, %", "Error if equal, %", "Dead capsules, %"
 DEAD_LENGTH = 0.01
+MEANINGS = {
+    ERROR: "Wrong answers, with the routing as it was trained",
+    ENTROPY: "How evenly a primary capsule's last couplings are spread",
+    VARIATION: "How far a coupling moves from image to image, against an equal coupling's size",
+    CHANGED: "Answers that differ when the same weights route for one round only",
+    ERROR_IF_EQUAL: "Wrong answers, when the last couplings are forced to be equal",
+    DEAD: f"Primary capsules whose mean length is under {DEAD_LENGTH}",
+}
 REARRANGING_OPS = ("Identity", "Transpose", "Reshape", "Squeeze", "ExpandDims")
 UNNAMED = "this routing has no tensor of shape (B, N, K) that is named couplings"
 Measures = dict[str, float | None]  # by heading; None where a measure does not apply

@@ -23,6 +23,7 @@ from capsnet_support.scoring.metrics import CLASS_COLUMNS
 from capsnet_support.scoring.results import results_on
 from capsnet_support.scoring.split import counted_rows, split_to_score
 from capsnet_support.scoring.text import class_cells, counted, seen_sentence
+from capsnet_support.training.features import FeatureCache, with_features
 
 if TYPE_CHECKING:
     from capsnet_tools.reporting.sections import Section
@@ -152,6 +153,7 @@ def run(options: argparse.Namespace) -> None:
         matplotlib.style.context(figures.STYLE),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # a crowded layout
     ):
+        split = with_features(split, fast_network, FeatureCache())  # a backbone runs once
         results, lengths = results_on(fast_network, split, is_seen)
         rows = counted_rows(is_seen)
         body = "".join(

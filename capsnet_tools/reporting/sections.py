@@ -1,5 +1,6 @@
 """Each section of the report: its words, its figure and its table."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from capsnet_support.model.stems import frozen_features
 from capsnet_support.scoring.metrics import confusion_counts
 from capsnet_tools import figures
 from capsnet_tools.reporting.occlusion import occlusion_map
+from capsnet_tools.routing_measures import MEANINGS, UNNAMED, as_text, measures_on
 from capsnet_tools.routing_trace import (
     MOST_ROUNDS,
     grid_of,
@@ -93,9 +95,6 @@ def routing_section(network: Network, image: Array, names: list[str]) -> Section
         )
         figure = figures.routing(image, rounds, grid_of(network), names, trained)
         return Section("couplings", "Routing, round by round", text, figure)
-    if not shows_couplings(network):
-        text = "This routing has no tensor of shape (B, N, K) that is named couplings."
-        return Section("couplings", "Routing", text, None)
     couplings, lengths = (each[0] for each in network.fetch(["couplings", "y_proba"], image))
     maps = {
         figures.short(names[label]): strongest_by_place(couplings[:, label], grid_of(network))
@@ -103,6 +102,21 @@ def routing_section(network: Network, image: Array, names: list[str]) -> Section
     }
     text = "One image's last couplings: each place's strongest, to the classes that score highest."
     return Section("couplings", "Routing", text, figures.heatmaps(maps, columns=4))
+
+
+def measures_section(network: Network, split: Split) -> Section:
+    heading, classes = "What the routing does", len(network.run.class_names)
+    if not (measures := measures_on(network, split, split.labels[:, None])):
+        return Section("measures", heading, f"It cannot be measured, since {UNNAMED}.", None)
+    text = (
+        "Each primary capsule divides itself among the classes by its couplings. Equal couplings "
+        f"have an entropy of {math.log(classes):.4f}, and a choice of one class has 0."
+    )
+    table = [["Measure", "Value", "Meaning"]]
+    for name, value in measures.items():
+        if value is not None:
+            table.append([name, as_text(name, value), MEANINGS[name]])
+    return Section("measures", heading, text, None, table)
 
 
 def captions_of(split: Split, lengths: Array, rows: Array, class_names: list[str]) -> list[str]:
@@ -179,5 +193,7 @@ def sections(
     if run.settings.reconstruction_weight:  # or the decoder has learned nothing
         yield from decoder_sections(network, examples, image, name)
 
-    if not frozen_features(network.session.graph):  # a backbone's capsules have no places to map
+    yield measures_section(fast_network, split)
+    has_places = not frozen_features(network.session.graph)  # a backbone's capsules have none
+    if has_places and (has_default_routing(network) or shows_couplings(network)):
         yield routing_section(network, image, names)

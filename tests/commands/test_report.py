@@ -26,6 +26,8 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tool, cli, named_run, tmp
     assert "ends in a softmax" in page
     accuracy = cli("eval", "--checkpoint", named_run, "--json").json()["accuracy"]
     assert f"{accuracy:.2%} right on the 9 test images" in page
+    assert f'Error, %</td><td dir="auto">{100 - 100 * accuracy:.2f}<' in page
+    assert "Answers changed, %" in page
 
 
 def test_confusion_and_mistakes_on_a_case_worked_out_by_hand():
