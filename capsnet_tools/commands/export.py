@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import filecmp
+import importlib.metadata
 import json
 import tempfile
 from dataclasses import replace
@@ -30,6 +31,7 @@ DEFAULT_PATHS = {
     "savedmodel": "capsnet_savedmodel",
     "litert": "capsnet.tflite",
     "onnx": "capsnet.onnx",
+    "keras": "capsnet.keras",
     "weights": "capsnet_weights",
 }
 
@@ -118,6 +120,16 @@ def write_onnx(trained: Trained, path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
+def write_keras(trained: Trained, path: Path) -> None:
+    if int(importlib.metadata.version("keras").split(".")[0]) < 3:
+        raise CapsNetError(
+            "--format keras needs Keras 3, which comes with TensorFlow 2.16 or later"
+        )
+    from capsnet_tools.keras_export import write_model
+
+    write_model(trained, path)
+
+
 def step_of(trained: Trained) -> int | None:
     """By its name, or else by that of the run's own checkpoint of which it is a copy."""
     folder, index = trained.prefix.parent, Path(f"{trained.prefix}.index")
@@ -146,6 +158,7 @@ WRITERS = {
     "savedmodel": write_savedmodel,
     "litert": write_litert,
     "onnx": write_onnx,
+    "keras": write_keras,
     "weights": write_weights,
 }
 
@@ -156,6 +169,8 @@ def run(options: argparse.Namespace) -> None:
     if options.keep_hashes and options.format != "weights":
         raise CapsNetError("--keep-hashes would do nothing here, since it needs --format weights")
     output = options.output or Path(DEFAULT_PATHS[options.format])
+    if options.format == "keras" and output.suffix != ".keras":
+        raise CapsNetError(f"Keras could not load {output}, since its name must end in .keras")
     is_folder = options.format in ("savedmodel", "weights")
     names = output / "classes.json" if is_folder else Path(f"{output}.classes.json")
     for path in filter(Path.exists, (output, names)):
