@@ -12,7 +12,7 @@ from capsnet_tools.bench.differences import Difference
 from capsnet_tools.bench.results import Results, Row
 from capsnet_tools.bench.scores import Scores
 
-ERROR = "Test error, %"
+ERROR, VALIDATION = "Test error, %", "Validation error, %"
 CLASS_MEANS = {"Balanced accuracy, %": "recall", "F1, %": "f1", "AUC, %": "roc_auc"}
 MEASURES = "What the routings do"
 ONE_SEED = (
@@ -86,7 +86,7 @@ def results_of(
         for label, each in others
     }
     errors = {label: np.array([*each.errors().values()]) for label, each in scores.items()}
-    summary, details = [], []
+    validation, summary, details = [], [], []
     for label, each in scores.items():
         row: Row = {"Network": label, ERROR: float(errors[label].mean())}
         row["Spread"] = float(errors[label].std(ddof=1)) if folds * seeds > 1 else None
@@ -103,13 +103,18 @@ def results_of(
         if is_seen.any():
             row["With the seen images"] = 100 * float(np.hstack(each.wrong(with_seen=True)).mean())
         row["Sampling error of the difference"] = difference and difference.sampling_error
+        details.append(row)
         validation_errors = [outcome.validation_error for _, outcome in each.runs()]
-        details.append(row | {"Validation error, %": float(np.mean(validation_errors))})
+        validation.append({"Network": label, VALIDATION: float(np.mean(validation_errors))})
     images, unit = counted_rows(is_seen).sum(), "fold" if folds > 1 else "seed"
     title = f"{seeds} seed{'s' * (seeds > 1)} on {images:,} test {things}"
     if folds > 1:
         title = f"{folds} folds of {images:,} images" + f", with {seeds} seeds" * (seeds > 1)
-    tables = {f"{title}, against {first}": summary, f"{ERROR}, by {unit}": details}
+    tables = {
+        "The finished runs on their validation images": validation,
+        f"{title}, against {first}": summary,
+        f"{ERROR}, by {unit}": details,
+    }
     if measured := list(measure_rows(scores)):
         tables[MEASURES] = measured
     sentences = seen_sentences(is_seen.sum(), len(is_seen), things) + verdicts(differences, first)

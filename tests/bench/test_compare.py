@@ -18,7 +18,9 @@ from runtimes import run_onnx
 from scipy import stats
 
 import capsnet
+from capsnet import tf
 from capsnet_support.errors import Interrupted
+from capsnet_support.model.parts_file import load_parts
 from capsnet_support.training.monitor import Monitor
 from capsnet_tools.bench import compare
 from capsnet_tools.bench.contenders import Contender
@@ -124,9 +126,8 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
         )
         assert row["Parameters"] == 82 * 32 + (81 * 32 + 1) * 32 + 4 * 3 * 16 * 8
     assert rows[1]["Difference"] == pytest.approx(errors[1].mean() - errors[0].mean())
-    assert (
-        next(iter(json.loads((tmp_path / "results.json").read_text())["tables"].values())) == rows
-    )
+    tables = json.loads((tmp_path / "results.json").read_text())["tables"]
+    assert tables["2 seeds on 9 test images, against dynamic"] == rows
     assert "Within chance of dynamic: one-round." in (tmp_path / "results.md").read_text()
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
@@ -246,11 +247,15 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     Path("sharpened.py").write_text(PYTHON_BLOCKS[0])
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
     quick = f"{shlex.quote(str(tiny))} --preset tuned --w-stddev 1 --seeds 2"
+    commands = commands.replace("--steps 1000", f"--steps 1 --data {quick} --seeds 1")
     for line in commands.replace("mnist-5k --preset deep", quick).splitlines():
         words = shlex.split(line)
         (cli(*words[2:]) if words[1] == "capsnet.py" else tool(*words[3:])).ok()
     table = Path("checkpoints/compare/results.md").read_text()
     assert re.findall(r"^\| (\w+) \|", table, re.M)[1:4] == ["dynamic", "baseline", "sharpened"]
+    pairs = json.loads(Path("checkpoints/pairs/results.json").read_text())["tables"]
+    assert pairs["Beside the paper"][1]["Network"] == "sharpened"
+    assert None not in pairs["What the routings do"][1].values()
     assert 'alt="Routing"' in Path("report/report.html").read_text("utf-8")
     run = Path("checkpoints/compare/sharpened/seed-42")
     assert saved_arrays(run, "best")["sharpness"] != 1
@@ -271,8 +276,30 @@ def test_the_pages_python_compares_a_further_layer_and_larger_capsules(
 ):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(PYTHON_BLOCKS[1].replace('"mnist-5k", "deep"', f"{str(tiny)!r}, 'tuned'"), names)
+    code = "".join(PYTHON_BLOCKS[1:3]).replace('"mnist-5k"', repr(str(tiny)))
+    exec(code.replace('"deep"', '"tuned"'), names)
+    assert names["measures"]["Entropy"] == pytest.approx(np.log(3), abs=0.01)
     plain, deeper, wider = (row["Parameters"] for row in names["rows"])
     inputs = saved_arrays(Path("checkpoints/layers/dynamic/seed-42"), "best")["W"].shape[1]
     assert wider - plain == inputs * 3 * 16 * 8
     assert deeper - plain == inputs * 16 * 12 * 8 + 16 * 3 * 16 * 12 - inputs * 3 * 16 * 8
+
+
+@pytest.mark.usefixtures("full_depth")
+def test_the_pages_convolutional_layer_routes_each_window_with_the_same_matrices(digits, tmp_path):
+    (tmp_path / "parts.py").write_text(PYTHON_BLOCKS[3])
+    parts, images = load_parts(tmp_path / "parts.py"), digits["x_test"][:2, ..., None] / 255
+    with tf.Graph().as_default(), tf.Session() as session:
+        tensors = capsnet.build_graph(capsnet.PRESETS["deep"], fast=True, parts=parts)
+        session.run(tf.global_variables_initializer())
+        feed = {tensors["X"]: images, tensors["is_training"]: True}
+        maps, found, W = session.run(
+            ["stem6:0", tensors["caps1_output"], "conv_capsules/W:0"], feed
+        )
+        session.run(tensors["training_op"], feed | {tensors["y"]: [0, 0]})
+        assert not np.allclose(session.run("conv_capsules/W:0"), W)
+    grid = reference.squash(maps.reshape(2, 5, 5, 16, 8))
+    for image, row, column in np.ndindex(2, 3, 3):
+        window = grid[image, row : row + 3, column : column + 3].reshape(-1, 8)
+        routed = found.reshape(2, 3, 3, 8, 12)[image, row, column]
+        np.testing.assert_allclose(routed, reference.route(window, W, 2), atol=1e-4)

@@ -42,7 +42,7 @@ def test_overlap_scores_its_checkpoint_and_resumes_exactly(
             pairs = overlap.fixed_pairs(getattr(data, part))
             unnamed = network.predict(pairs.images).lengths.argmin(axis=1)  # of three classes
             found[part] = pairs.labels != unnamed[:, None]
-    (summary, _), _, (measures,), (capsules, baseline, *_, paper) = tables_in(whole)
+    _, (summary, _), _, (measures,), (capsules, baseline, *_, paper) = tables_in(whole)
     assert summary["Test error, %"] == pytest.approx(capsules["Pair error, %"])
     assert measures["Error, %"] == pytest.approx(capsules["Pair error, %"])
     assert "not for other seeds" in printed
