@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 import capsnet
 from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input
 from capsnet_support.errors import CapsNetError
@@ -147,10 +148,13 @@ def measures_on(network: Network, split: Split, labels: Array) -> Measures:
 
 
 def measure_routing(network: Network, images: ArrayLike, labels: ArrayLike) -> Measures:
-    """The images are as for `network.fetch`. `labels` has a label, or a row of them, for each."""
+    """The images are as for `network.fetch`. An overlapping pair has a row of two labels."""
     if not couplings_name(network):
         raise CapsNetError(UNNAMED)
-    columns = np.transpose(labels) if np.ndim(labels) == 2 else [labels]
+    reads_pairs = network.run.task == PAIRS
+    if reads_pairs and np.shape(labels)[1:] != (2,):
+        raise CapsNetError("this network reads overlapping pairs, so each image needs two labels")
+    columns = np.transpose(labels) if reads_pairs else [labels]
     splits = [as_input(images, column, network.run) for column in columns]
     return measures_on(network, splits[0], np.stack([each.labels for each in splits], axis=1))
 

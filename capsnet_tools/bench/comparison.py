@@ -126,6 +126,10 @@ class Comparison:
 
     def results(self) -> Results:
         """What the validation images said comes first."""
+        import matplotlib.style
+
+        from capsnet_tools.figures import STYLE
+
         step_seconds = {network.kind: self.time_a_step(network) for network in self.networks}
         write_plan(self.folder, self.plan)
         self.announce(step_seconds)
@@ -143,7 +147,8 @@ class Comparison:
                     runs.setdefault(entrant.kind, [entrant])  # a stored run
                     by_seed = [network_outcome(run, test) for run in runs[entrant.kind]]
                 scores[entrant.kind].outcomes.append(by_seed)
-        results = results_of_searches(searches)
-        results.add(results_of(scores, self.whole.data.class_names, step_seconds, self.task.unit))
-        results.add(self.task.results(runs, scores, self.whole.data.test))
+        results, data = results_of_searches(searches), self.whole.data
+        with matplotlib.style.context(STYLE):
+            results.add(results_of(scores, data.class_names, step_seconds, self.task.unit))
+            results.add(self.task.results(runs, scores, data.test))
         return results

@@ -95,8 +95,10 @@ def as_stored(network: Contender, folder: Path, task: Task, data: Dataset) -> Co
     run = read_run(folder)
     if (run.task, run.data_fingerprint) != (task.contender(network, data).task, data.fingerprint()):
         raise CapsNetError(f"{folder} was trained on other --data, or for another --task")
-    if not run.history:
-        raise CapsNetError(f"{folder} has not finished an epoch; train it first")
+    if run.init_from:
+        raise CapsNetError(f"{folder} began from other weights, which may know the test images")
+    if len(run.history) < run.settings.epochs:
+        raise CapsNetError(f"the run in {folder} is not finished; resume it first")
     stored = replace(network, folder=folder, settings=run.settings, is_stored=True)
     with stored.open():  # so that one that cannot be scored is found before the others train
         return stored

@@ -128,6 +128,9 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     assert rows[1]["Difference"] == pytest.approx(errors[1].mean() - errors[0].mean())
     tables = json.loads((tmp_path / "results.json").read_text())["tables"]
     assert tables["2 seeds on 9 test images, against dynamic"] == rows
+    one_round = tables["What the routings do"][1]
+    assert one_round["Entropy"] == pytest.approx(np.log(3))
+    assert one_round["Error if equal, %"] == pytest.approx(errors[1].mean())
     assert "Within chance of dynamic: one-round." in (tmp_path / "results.md").read_text()
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 

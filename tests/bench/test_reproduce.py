@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import reference
-from helpers import outcome, run_file, saved_arrays
+from helpers import AWKWARD_NAMES, outcome, run_file, saved_arrays
 from matplotlib.figure import Figure
 
 import capsnet
@@ -26,8 +26,9 @@ def tables_in(folder):
 
 
 def test_overlap_scores_its_checkpoint_and_resumes_exactly(
-    tool, tiny, tmp_path, monkeypatch, untimed
+    tool, tiny_arrays, tmp_path, monkeypatch, untimed
 ):
+    np.savez(tiny := tmp_path / "data.npz", **tiny_arrays, class_names=AWKWARD_NAMES)
     flags = ["reproduce", "overlap", "--data", tiny, "--preset=deep", "--steps=2", "--output"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     printed = tool(*flags, whole).ok().out

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import capsnet
 from capsnet import tf
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.checkpoint.record import PAIRS, Run
 from capsnet_support.model.parts import Parts
 from capsnet_tools.routing_measures import measure_routing
 
@@ -34,8 +34,8 @@ def by_vote(u, W, rounds):
     return votes[..., None] * tf.one_hot(0, 16)
 
 
-def measured(routing, labels=LABELS):
-    run = Run(capsnet.Settings(batch_size=3), (17, 17, 1), list("abcd"))
+def measured(routing, labels=LABELS, task=Run.task):
+    run = Run(capsnet.Settings(batch_size=3), (17, 17, 1), list("abcd"), task=task)
     parts = Parts(primary_capsules=five_capsules, routing=routing)
     with tf.Graph().as_default():
         tensors = capsnet.build_graph(run.settings, *run.sizes, parts=parts, optimiser=False)
@@ -46,7 +46,7 @@ def measured(routing, labels=LABELS):
 
 
 def test_a_routing_that_alone_decides():
-    assert measured(by_vote) == pytest.approx(
+    assert measured(by_vote, np.eye(4)[LABELS]) == pytest.approx(
         {
             "Error, %": 0,
             "Entropy": stats.entropy([0.7, 0.1, 0.1, 0.1]),
@@ -60,9 +60,11 @@ def test_a_routing_that_alone_decides():
 
 def test_with_two_labels_an_answer_is_the_two_longest():
     # The second longest is class 0, or else 1. With equal couplings the two are always 0 and 1.
-    found = measured(by_vote, np.c_[LABELS, [1, 2, 0, 0, 0, 0, 0, 1]])
+    found = measured(by_vote, np.c_[LABELS, [1, 2, 0, 0, 0, 0, 0, 1]], PAIRS)
     names = "Error, %", "Answers changed, %", "Error if equal, %"
     assert [found[name] for name in names] == [25, 50, 62.5]
+    with pytest.raises(capsnet.CapsNetError, match="two labels"):
+        measured(by_vote, LABELS, PAIRS)
 
 
 def test_couplings_that_are_uneven_but_the_same_for_every_image():
