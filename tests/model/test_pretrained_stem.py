@@ -140,12 +140,13 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
     wrong = [row["file"] for row in rows_of("answers.csv") if row["label"] != row["answer"]]
     assert wrong and all(name in report for name in wrong)
     assert re.findall("<h2>(.*)</h2>", report)[2:] == [
-        "The most confident mistakes", "Where the network looks", "Settings",
+        "The most confident mistakes", "Where the network looks", "What the routing does",
+        "Settings",
     ]  # fmt: skip
 
     assert sum(map(int, re.findall(r"features of (\d+) images", printed["compare"]))) == 35
     results = json.loads(Path("checkpoints/pets-folds/results.json").read_text())
-    table = next(iter(results["tables"].values()))
+    _, table, *_ = results["tables"].values()  # the validation errors come first
     assert [row["Network"] for row in table] == ["dynamic", "baseline", "linear"]
     for row in table:
         own = [
