@@ -24,6 +24,7 @@ from capsnet_support.model.network_check import check_of_scoring
 from capsnet_support.model.parts_file import load_parts
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.tf1 import muted_stderr, tf
+from capsnet_tools.freezing import as_onnx, frozen_definition
 
 INPUT = "images"
 OUTPUTS = ("class", "lengths", "capsules")
@@ -59,12 +60,7 @@ def frozen_graph(trained: Trained) -> tf.Graph:
         tensors = capsnet.build_graph(settings, *run.sizes, fast=True, parts=parts, optimiser=False)
         assign(session, tf.global_variables(), trained.weights)
         ends = [tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
-        names = [each.op.name for each in ends]
-        definition = tf.graph_util.convert_variables_to_constants(session, session.graph_def, names)
-    for node in definition.node:
-        if node.op == "PlaceholderWithDefault":  # such as dropout, which is fed only in training
-            node.op, node.attr["T"].type = "Identity", node.attr["dtype"].type
-            del node.attr["dtype"], node.attr["shape"]
+        definition = frozen_definition(session, ends)
     with tf.Graph().as_default() as graph:
         images = tf.placeholder(tf.float32, [None, *run.image_shape], name=INPUT)
         label, lengths, capsules = tf.import_graph_def(
@@ -104,17 +100,8 @@ def description_of(run: Run) -> dict[str, str]:
 
 
 def write_onnx(trained: Trained, path: Path) -> None:
-    import tf2onnx
-
-    ends = {f"{name}:0": name for name in (INPUT, *OUTPUTS)}
-    with muted_stderr():
-        model, _ = tf2onnx.convert.from_graph_def(
-            frozen_graph(trained).as_graph_def(),
-            input_names=[*ends][:1],
-            output_names=[*ends][1:],
-            tensors_to_rename=ends,
-            opset=17,
-        )
+    definition = frozen_graph(trained).as_graph_def()
+    model = as_onnx(definition, {INPUT: f"{INPUT}:0"}, {name: f"{name}:0" for name in OUTPUTS})
     for key, value in description_of(trained.run).items():
         model.metadata_props.add(key=key, value=value)
     path.write_bytes(model.SerializeToString())
@@ -175,7 +162,7 @@ def run(options: argparse.Namespace) -> None:
     names = output / "classes.json" if is_folder else Path(f"{output}.classes.json")
     for path in filter(Path.exists, (output, names)):
         raise CapsNetError(f"{path} exists; remove it, or choose another --output")
-    tf.logging.set_verbosity(tf.logging.ERROR)  # freezing a graph is deprecated, loudly
+    tf.logging.set_verbosity(tf.logging.ERROR)  # TensorFlow 1's exports are deprecated, loudly
     trained = Trained.read(capsnet.SCRIPT, options.checkpoint, load_parts(options.parts))
     if not options.keep_hashes:
         trained.run.seen = {}
