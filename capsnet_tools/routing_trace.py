@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 import capsnet
+from capsnet import round_suffix
 from capsnet_support.arrays import Array
 from capsnet_support.model.network import Network
-from capsnet_support.tf1 import tf
+from capsnet_support.tf1 import Tensors, tf
 
 MOST_ROUNDS = 10
 
@@ -27,45 +28,38 @@ class Round(NamedTuple):
         return np.asarray(np.linalg.norm(self.capsules, axis=-1))
 
 
-class RoutingTracer:
-    """One round of `capsnet.route`, which is run again and again on its own raw weights."""
+def traced_rounds(network: Network, predictions: tf.Tensor, count: int) -> Tensors:
+    """Build the script's `route` again, on one image's `caps2_predicted`, for `count` rounds.
 
-    def __init__(self, network: Network, shape: Sequence[int]) -> None:
-        self.session, settings = network.session, network.run.settings
-        self.squash = capsnet.SCRIPT.steps(settings, network.parts).squash
-        with (
-            self.session.graph.as_default(),
-            tf.variable_scope("", reuse=True),  # an edit may have given the routing variables
-            tf.name_scope("trace"),
-            capsnet.SCRIPT.building(settings) as named_tensors,
-        ):
-            self.predictions = tf.placeholder(tf.float32, [1, *shape, 1])
-            capsnet.route(self.predictions, 2, self.squash)
-            self.tensors = named_tensors()
-            self.over_capsules = tf.nn.softmax(self.tensors["raw_weights"], axis=1)
-
-    def rounds(self, predictions: Array, count: int, wrong_axis: bool = False) -> list[Round]:
-        """`predictions` is [N, K, D]. With `wrong_axis`, the softmax is over N, and not over K."""
-        t, found = self.tensors, []
-        names = "routing_weights", "caps2_output_round_1", "agreement", "raw_weights_round_2"
-        raw_weights = np.zeros((1, *predictions.shape[:2], 1, 1), np.float32)
-        for _ in range(count):
-            feed = {self.predictions: predictions[None, ..., None], t["raw_weights"]: raw_weights}
-            if wrong_axis:
-                feed[t["routing_weights"]] = self.session.run(self.over_capsules, feed)
-            couplings, output, agreement, raw_weights = self.session.run(
-                [t[n] for n in names], feed
-            )
-            found.append(
-                Round(couplings[0, ..., 0, 0], output[0, 0, ..., 0], agreement[0, ..., 0, 0])
-            )
-        return found
+    Returns the fields of `Round`, each with a first axis for the round.
+    """
+    settings = network.run.settings
+    with (
+        network.session.graph.as_default(),
+        tf.variable_scope("", reuse=True),  # an edit may have given the routing variables
+        tf.name_scope("trace"),
+        capsnet.SCRIPT.building(settings) as named_tensors,
+    ):
+        squash = capsnet.SCRIPT.steps(settings, network.parts).squash
+        capsnet.route(predictions, count + 1, squash)  # the last round measures no agreement
+        named, numbers = named_tensors(), range(1, count + 1)
+        couplings = tf.stack([named[f"routing_weights{round_suffix(n)}"] for n in numbers])
+        capsules = tf.stack([named[f"caps2_output_round_{n}"] for n in numbers])
+        agreements = tf.stack([named[f"agreement{round_suffix(n)}"] for n in numbers])
+        _, primary, classes, dims, _ = predictions.shape
+        return {
+            "couplings": tf.reshape(couplings, [count, primary, classes]),
+            "capsules": tf.reshape(capsules, [count, classes, dims]),
+            "agreements": tf.reshape(agreements, [count, primary, classes]),
+        }
 
 
 def trace_image(network: Network, image: Array, count: int = MOST_ROUNDS) -> list[Round]:
     """The network must have the article's tiles: one that is not opened with `fast`."""
-    predictions = network.fetch("caps2_predicted", image)[0, ..., 0]
-    return RoutingTracer(network, predictions.shape).rounds(predictions, count)
+    values = network.fetch("caps2_predicted", image)[:1]
+    predictions = network.tensors["caps2_predicted"]
+    traced = network.session.run(traced_rounds(network, predictions, count), {predictions: values})
+    return [Round(*(traced[field][number] for field in Round._fields)) for number in range(count)]
 
 
 def strongest_by_place(couplings: Array, grid: Sequence[int]) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import capsnet
 from capsnet_support.data.download import DOWNLOADS
@@ -26,7 +27,7 @@ gc.set_threshold(100_000)
 GROUPS = {  # by a slow fixture, or by a file
     "digit_run": "digits",
     "wide_run": "test_export",
-    **dict.fromkeys(["test_cluster", "test_page", "test_resume", "test_nothing_lost"], "forks"),
+    **dict.fromkeys(["test_cluster", "test_server", "test_resume", "test_nothing_lost"], "forks"),
 }
 
 
@@ -111,6 +112,14 @@ def cli(capfd):
 def tool(capfd):
     """Run a capsnet_tools command in this process."""
     return lambda *arguments: Result.of(tools_main, arguments, capfd)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this test needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")

@@ -74,8 +74,7 @@ def train_until_killed(event, name, *flags):
 
 
 def explore(*flags):
-    with contextlib.nullcontext() if "--checkpoint" in flags else full_size():
-        return tools_main(["explore", "--no-browser", *map(str, flags)])
+    return tools_main(["explore", "--no-browser", *map(str, flags)])
 
 
 if __name__ == "__main__":

@@ -9,15 +9,13 @@ import sys
 import numpy as np
 import pytest
 import reference
-from explored import ASKED, assert_every_view_answers
+from explored import assert_explored
 from helpers import ROOT, SCRIPT, TINY_FLAGS, outcome, run_file, saved_arrays
 from narrow import FILTERS, UNITS, full_depth
 from runtimes import run_onnx
 
 import capsnet
 from capsnet import tf
-from capsnet_tools.explorer.model import Explored
-from capsnet_tools.explorer.server import create_app
 
 NARROWED = {
     '"filters": 256': f'"filters": {FILTERS}',
@@ -101,7 +99,7 @@ def test_a_faulty_dict_is_refused(old, new, words, edit, cli):
 
 
 def test_every_command_follows_other_sizes_and_a_third_convolution(
-    edit, cli, tool, tiny, tiny_arrays, tmp_path
+    edit, cli, tool, tiny, tiny_arrays, tmp_path, browser
 ):
     sizes = {"caps2_n_dims = 16": "caps2_n_dims = 5", "caps_1_dims = 8": "caps_1_dims = 6"}
     edit(sizes, CONV3, {'"strides": 2,\n    "padding": "valid"': '"strides": 4, "padding": "same"'})
@@ -120,14 +118,19 @@ def test_every_command_follows_other_sizes_and_a_third_convolution(
     found = run_onnx(tmp_path / "m.onnx", images)["capsules"]
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
-    network = assert_every_view_answers(run[1])
-    assert network["grid"] == [3, 3, 4]
-    assert [layer["name"] for layer in network["layers"]] == ["conv1", "conv2", "conv3"]
-    client = create_app(Explored(run[1])).test_client()
-    asked = ASKED | {"tensor": "conv3", "index": [0, 0, 2, 7]}  # at an edge, among the zeros
-    shown = client.post("/api/arithmetic", json=asked).json
-    total = float(shown["steps"][2].split(": ")[1].replace("−", "-"))
-    assert total == pytest.approx(shown["value"], rel=1e-3)
+    unexplained, texts = assert_explored(browser, run[1])  # conv3's first value is among the zeros
+    assert unexplained == {"thinned"}
+    assert "A class capsule has 5 dimensions, where the article's has 16" in texts["overview"]
+
+
+def test_the_explorer_states_no_formula_that_was_edited(edit, tiny, tmp_path, browser):
+    edit(OTHER_SQUASH, {"tf.square(tf.maximum(0.0, m_plus": "tf.abs(tf.maximum(0.0, m_plus"})
+    capsnet.fit(tiny, "tuned", checkpoint=tmp_path, max_steps=0)
+    unexplained, texts = assert_explored(browser, tmp_path)
+    squashed = {"caps1_output", "caps2_output_round_1", "caps2_output_round_2"}
+    assert unexplained == {*squashed, "present_error_raw"}
+    assert "A length of 1 becomes 0.67" in texts["squash"] and "‖s‖²" not in texts["squash"]
+    assert "The margin loss is not the article's" in texts["loss"]
 
 
 def test_the_memory_estimate_follows(edit, cli, tiny, tmp_path):

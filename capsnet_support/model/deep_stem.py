@@ -53,7 +53,7 @@ def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool
         maps = tf.nn.max_pool2d(maps, 2, 2, "VALID") if pooled else maps
         maps = tf.nn.relu(normalise(maps, name, scale, is_training, update_rate), name=name)
         zeros = padding_of(inputs, [side, side], strides, padding)
-        return Layer(inputs, maps, kernel, "relu", strides, zeros, pooled, True).record()
+        return Layer(inputs, maps, kernel, "relu", strides, zeros, pooled, scale).record()
 
     halvings = 0
     while max(maps.shape[1:3]) > settings.stem_side:

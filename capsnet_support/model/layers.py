@@ -33,7 +33,7 @@ class Layer:
     strides: Sequence[int] = ()
     padding: Sequence[Sequence[int]] = ()  # before and after the rows, and the columns
     is_pooled: bool = False
-    is_normalised: bool = False
+    normalised_to: float | None = None  # the spread that batch normalisation gives its maps
 
     def record(self) -> tf.Tensor:
         tf.add_to_collection(Layer, self)

@@ -15,6 +15,7 @@ from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input, as_network_pixels
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.devices import make_gpus_exact
+from capsnet_support.model.layers import training_flag
 from capsnet_support.model.network_check import check_to_open
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts
 from capsnet_support.model.script import Script
@@ -153,14 +154,21 @@ class Trained:
         check_to_open(script, run, parts, checkpoint)
         return cls(script, run, prefix, weights, parts)
 
-    def open(self, fast: bool | None = False, batch_size: int | None = None) -> Network:
-        """Build the run's graph without its optimiser, and load the weights."""
+    def open(
+        self, fast: bool | None = False, batch_size: int | None = None, can_train: bool = True
+    ) -> Network:
+        """Build the run's graph without its optimiser, and load the weights.
+
+        Without `can_train` it has no branches for training, which other runtimes cannot take.
+        """
         script, run = self.script, self.run
         if batch_size is not None:
             run = replace(run, settings=replace(run.settings, batch_size=batch_size))
         settings, fast = replace(run.settings, bfloat16=False), run.settings.is_fast(fast)
         make_gpus_exact()
         with tf.Graph().as_default():
+            if not can_train:
+                training_flag(fixed=False)
             built = script.build_graph(
                 settings, *run.sizes, fast=fast, parts=self.parts, optimiser=False
             )

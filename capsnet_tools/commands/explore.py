@@ -8,7 +8,6 @@ from pathlib import Path
 
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
-from capsnet_support.data.inputs import pixels_for
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.messages import say
@@ -39,7 +38,7 @@ def run(options: argparse.Namespace) -> None:
 
     checkpoint = options.checkpoint or shipped_network(Path("pretrained"))
     model = Explored(checkpoint, load_parts(options.parts))
-    app = create_app(model, pixels_for(options.picture, model.run) if options.picture else None)
+    app = create_app(model, options.picture)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests do wait their turn
     try:
         server = waitress.create_server(

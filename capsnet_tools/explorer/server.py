@@ -1,37 +1,84 @@
-"""The page's server. It answers only its own page, and reads no path that a request names."""
+"""Serve the page, and compute its tensors in a Session. No request names a path to read."""
 
 import mimetypes
 import tempfile
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import flask
+import numpy as np
 from werkzeug.exceptions import HTTPException
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.read import checkpoint_step
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import shown_as
-from capsnet_tools.explorer.arithmetic import explain
-from capsnet_tools.explorer.inputs import encoded_bytes, from_upload, image_for
+from capsnet_tools.explorer.description import describe
+from capsnet_tools.explorer.images import as_text, bundled_examples, own_examples, read_picture
 from capsnet_tools.explorer.model import Explored
-from capsnet_tools.explorer.views import VIEWS, Json, description, numbers, picture
+from capsnet_tools.explorer.stages import Stage
+from capsnet_tools.explorer.tensor_records import Json
 
 UPLOAD_MEGABYTES = 20
 LOCAL_NAMES = ["127.0.0.1", "localhost"]
-HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
+HEADERS = {  # index.html has the rest of the policy, since a static host sends none
+    "Content-Security-Policy": "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
-def create_app(model: Explored, first_picture: Array | None = None) -> flask.Flask:
+class Followed:
+    """A checkpoint that is opened again whenever it changes on the disk."""
+
+    def __init__(self, model: Explored, picture: Path | None) -> None:
+        self.picture = picture
+        self.adopt(model)
+
+    def adopt(self, model: Explored) -> None:
+        run = model.network.run
+        first_picture = read_picture(self.picture, run) if self.picture else None
+        description = describe(model, own_examples(run) or bundled_examples(run), first_picture)
+        self.model = model
+        self.description = description | {"backend": "session", "uploadMegabytes": UPLOAD_MEGABYTES}
+
+    def follow(self) -> None:
+        old = self.model
+        if old.version_on_disk() != old.version:
+            self.adopt(Explored(old.checkpoint, old.network.parts))
+            old.network.session.close()
+
+    def asked_model(self) -> Explored:
+        if flask.request.args["version"] != self.model.version:
+            flask.abort(409)  # another tab has seen the change first
+        return self.model
+
+
+def inputs_of(stage: Stage, body: bytes) -> dict[str, Array]:
+    """The page sends them end to end as float32, in the order of the stage's inputs."""
+    inputs, start = stage.blank_inputs(), 0
+    if len(body) != 4 * sum(each.size for each in inputs.values()):
+        flask.abort(400)
+    for each in inputs.values():
+        each.flat = np.frombuffer(body, "<f4", each.size, start)
+        start += 4 * each.size
+    return inputs
+
+
+def as_response(values: dict[str, Array], names: Iterable[str]) -> flask.Response:
+    """End to end, as float32."""
+    found = [values[name] if name in values else flask.abort(404) for name in names]
+    body = b"".join(each.astype("<f4", copy=False).tobytes() for each in found)
+    return flask.Response(body, mimetype="application/octet-stream")
+
+
+def create_app(model: Explored, picture: Path | None = None) -> flask.Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
-    app = flask.Flask(__name__)
+    app = flask.Flask(__name__, static_url_path="")
     app.config.update(MAX_CONTENT_LENGTH=UPLOAD_MEGABYTES * 10**6, TRUSTED_HOSTS=LOCAL_NAMES)
-    one_at_a_time = threading.Lock()  # the model holds one image's values
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # a stage's inputs are in order
+    followed, one_at_a_time = Followed(model, picture), threading.Lock()
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -44,57 +91,43 @@ def create_app(model: Explored, first_picture: Array | None = None) -> flask.Fla
         response.headers.update(HEADERS)
         return response
 
-    @app.errorhandler(Exception)
-    def as_message(error: Exception) -> tuple[Json, int]:
-        if isinstance(error, HTTPException):
-            too_large = f"The file is over the limit of {UPLOAD_MEGABYTES} MB"
-            return {"error": too_large if error.code == 413 else error.name}, error.code or 400
-        if isinstance(error, CapsNetError):
-            return {"error": str(error)}, 400
-        return {"error": f"The request was not understood ({type(error).__name__})"}, 400
+    @app.errorhandler(CapsNetError)
+    def as_message(error: CapsNetError) -> tuple[Json, int]:
+        return {"error": str(error)}, 400
 
-    def show_asked_image() -> Json:
-        asked: Json = flask.request.get_json()
-        label = asked.get("label")
-        label = None if label is None else int(label) % len(model.run.class_names)
-        model.show(image_for(asked["input"], model.run, model.examples), label)
-        return asked
+    @app.errorhandler(HTTPException)  # Flask first logs a fault of ours, and makes it a 500
+    def as_status(error: HTTPException) -> tuple[Json, int]:
+        texts = {
+            413: f"The file is over the limit of {UPLOAD_MEGABYTES} MB",
+            500: "The server has failed; its terminal says why",
+        }
+        return {"error": texts.get(error.code or 0, error.name)}, error.code or 400
 
     @app.get("/")
     def page() -> flask.Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/network")
+    @app.get("/network.json")
     def network() -> Json:
-        first = None if first_picture is None else encoded_bytes(first_picture)
+        return followed.description
+
+    @app.get("/api/version")
+    def version() -> Json:
         with one_at_a_time:
-            return description(model) | {"picture": first, "uploadMegabytes": UPLOAD_MEGABYTES}
+            followed.follow()
+            return {"version": followed.model.version}
 
     @app.get("/api/weights")
-    def weights() -> Json:
-        with one_at_a_time:
-            model.follow_training()
-            return {"step": checkpoint_step(model.prefix.name)}
+    def weights() -> flask.Response:
+        return as_response(followed.asked_model().weights, [flask.request.args["name"]])
 
-    @app.post("/api/view")
-    def view() -> Json:
+    @app.post("/api/stages/<name>")
+    def run_stage(name: str) -> flask.Response:
         with one_at_a_time:
-            asked = show_asked_image()
-            return {
-                "image": picture(model["X"][0]),
-                "lengths": numbers(model["y_proba"].ravel()),
-                "answer": int(model["y_pred"][0]),
-                "label": int(model["y"][0]),
-                "view": VIEWS[asked["view"]](model, asked),
-            }
-
-    @app.post("/api/arithmetic")
-    def arithmetic() -> Json:
-        with one_at_a_time:
-            asked = show_asked_image()
-            if asked["tensor"] not in model.names:
-                flask.abort(404)
-            return explain(model, asked["tensor"], tuple(map(int, asked["index"])))
+            model = followed.asked_model()
+            stage = model.stages.get(name) or flask.abort(404)
+            values = model.run(name, inputs_of(stage, flask.request.get_data()))
+        return as_response(values, flask.request.args.getlist("name"))
 
     @app.post("/api/picture")
     def upload() -> Json:
@@ -102,6 +135,6 @@ def create_app(model: Explored, first_picture: Array | None = None) -> flask.Fla
             path = Path(scratch, "upload")
             path.write_bytes(flask.request.get_data())
             with shown_as(str(path), "The file"):
-                return {"pixels": encoded_bytes(from_upload(path, model.run))}
+                return {"pixels": as_text(read_picture(path, followed.model.network.run))}
 
     return app

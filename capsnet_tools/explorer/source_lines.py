@@ -1,5 +1,6 @@
 """Find the statement of capsnet.py that makes a named tensor, so that the page cannot go stale."""
 
+import ast
 import inspect
 import textwrap
 from typing import Any
@@ -18,3 +19,10 @@ def source_of_tensor(name: str) -> dict[str, Any]:
     while names.lines[start - 1].lstrip().startswith("#"):
         start -= 1
     return {"line": start + 1, "text": textwrap.dedent("\n".join(names.lines[start:end]))}
+
+
+def lines_of_constants() -> dict[str, int]:
+    """The line on which each of the script's top-level names is set."""
+    script = ast.parse("\n".join(capsnet.SCRIPT.names.lines))
+    assignments = [each for each in script.body if isinstance(each, ast.Assign)]
+    return {ast.unparse(each.targets[0]): each.lineno for each in assignments}

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from explored import assert_every_view_answers
 from helpers import OWN_PARTS, TINY_FLAGS, outcome, run_file
 from PIL import Image
 from runtimes import RUNTIMES
@@ -52,16 +51,11 @@ def test_shared_weights_keep_the_parts_variables(own, cli, tool, tiny, tmp_path)
     assert shared.json() == cli("eval", *own, "--json").json()
 
 
-def test_the_report_and_the_explorer_show_nothing_of_the_replaced_steps(
-    own, parts_run, tool, tmp_path
-):
+def test_the_report_shows_nothing_of_the_replaced_steps(own, tool, tmp_path):
     tool("report", *own, "--output", tmp_path).ok()
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<td>mean_vote</td>" in page
     assert "round by round" not in page and "<td>dynamic</td>" not in page
-    network = assert_every_view_answers(parts_run, OWN_PARTS)
-    assert network["views"] == ["overview", "tensor", "prediction", "loss", "decoder"]
-    assert {"hidden_capsules", "scores"} <= {each["name"] for each in network["tensors"]}
 
 
 def test_a_run_resumes_exactly_from_the_file_as_an_editor_saves_it(parts_run, cli, tiny, tmp_path):

@@ -1,144 +1,308 @@
-"""The page in a real browser, with its numbers held to `network.fetch`."""
+"""The default network's page in a real browser, with each of its two backends."""
 
 import contextlib
-import os
 import re
-import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
-from children import child
-from helpers import AWKWARD_NAMES, OWN_PARTS, ROOT
-from narrow import explore, full_size
-from playwright.sync_api import expect, sync_playwright
+import reference
+from explored import (
+    VIEWS,
+    assert_page_agrees,
+    description,
+    each_screen,
+    opened,
+    serving,
+    serving_files,
+    settled,
+    tensors_on,
+    visit,
+)
+from helpers import ROOT
+from narrow import full_size
+from PIL import Image, ImageOps
+from playwright.sync_api import expect
+from scipy import ndimage
 
 import capsnet
-from capsnet_tools.explorer.views import VIEWS
+from capsnet_tools.__main__ import main as tools_main
+
+DIGIT = ROOT / "docs" / "images" / "digit.jpg"
+ONE = [(0.5, 0.15), (0.48, 0.85)]
+SEVEN = [(0.2, 0.2), (0.8, 0.2), (0.4, 0.9)]
 
 
-@contextlib.contextmanager
-def exploring(*flags):
-    with child(explore, *flags) as server:
-        yield server.wait_until(lambda: re.search(r"http://127\.0\.0\.1:\d+/", server.printed()))[0]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("these tests need chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="module")
-def address(browser):
-    with exploring() as found:
+@pytest.fixture(
+    scope="module", params=["session", pytest.param("onnx", marks=pytest.mark.published)]
+)
+def address(request, browser, tmp_path_factory):
+    site = tmp_path_factory.mktemp("host") / "course"
+    with contextlib.ExitStack() as stack:
+        with full_size(), mock.patch.dict("os.environ", npm_config_offline="true"):
+            if request.param == "session":
+                found = stack.enter_context(serving("pretrained"))
+            else:
+                assert tools_main(["explore", "--publish", str(site)]) == 0
+                assert sum(path.stat().st_size for path in site.rglob("*")) < 60e6
+                found = stack.enter_context(serving_files(site))
         yield found
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def network():
     with full_size():
-        opened = capsnet.restore("pretrained")
-    with opened:
-        yield opened
+        restored = capsnet.restore("pretrained", fast=False)
+    with restored:
+        yield restored
 
 
 @pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1300, "height": 900}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
-    yield page
-    page.close()
-    assert faults == []
+def page(browser, address):
+    with opened(browser, address) as found:
+        yield found
 
 
-def settled(page):
-    page.wait_for_selector("main[aria-busy=false]")
-    return page
+def image_on(page):
+    return tensors_on(settled(page), "X")[0]
 
 
-def shown_lengths(page):
-    return [float(text) for text in settled(page).locator("[data-class]").all_text_contents()]
+def answer_on(page):
+    return settled(page).locator("#answer").text_content()
 
 
-def test_the_numbers_on_the_page_are_the_networks(page, address, network, digits):
-    seven = digits["x_test"][700]
-    page.goto(address)
-    np.testing.assert_allclose(shown_lengths(page), network.predict(seven).lengths[0], atol=6e-4)
-
-    page.get_by_role("link", name="caps2_predicted", exact=True).click()
-    page.get_by_label("primary capsule").fill("500")
-    settled(page).locator("main figure > canvas").press("ArrowUp")
-    for tensor in ("caps2_predicted", "conv1", "routing_weights_round_2", "hidden1"):
-        page.get_by_label("Tensor", exact=True).select_option(tensor)
-        expect(page.locator("#arithmetic h3")).to_contain_text(f"{tensor}[")
-        index, value = page.locator("#arithmetic h3").text_content().split("[")[1].split("] = ")
-        expected = network.fetch(tensor, seven)[tuple(map(int, index.split(",")))]
-        assert float(value.replace("−", "-")) == pytest.approx(expected, rel=1e-3, abs=1e-6)
-
-    page.get_by_role("link", name="Loss", exact=True).click()
-    page.get_by_label("The true label").select_option("2")
-    value = float(settled(page).locator("#margin-loss").text_content().split("=")[1])
-    assert value == pytest.approx(network.fetch("margin_loss", seven, [2]), rel=1e-3)
+def numbers_in(text):
+    return [
+        float(each)
+        for each in re.findall(r"-?\d[\d.]*\d|\d", text.replace(",", "").replace("−", "-"))
+    ]
 
 
-def test_a_drawing_is_read_and_survives_reload_and_back(page, address):
-    page.goto(address)
-    pad = settled(page).locator(".pad").bounding_box()
-    page.mouse.move(pad["x"] + 130, pad["y"] + 40)
-    page.mouse.down()
-    page.mouse.move(pad["x"] + 120, pad["y"] + 210, steps=8)
-    page.mouse.up()
-    drawn = shown_lengths(page)
-    assert np.argmax(drawn) == 1
+def draw(page, points, button="left"):
+    pad = page.locator(".pad").bounding_box()
+    first, *others = [
+        (pad["x"] + x * pad["width"], pad["y"] + y * pad["height"]) for x, y in points
+    ]
+    page.mouse.move(*first)
+    page.mouse.down(button=button)
+    for point in others:
+        page.mouse.move(*point, steps=3)
+    page.mouse.up(button=button)
+    return image_on(page)
+
+
+def open_picture(page, path):
+    before = page.url
+    page.locator("input[type=file]").set_input_files(path)
+    page.wait_for_function("(before) => location.href !== before", arg=before)
+    return image_on(page)
+
+
+def test_every_tensor_and_its_arithmetic_are_the_networks(page, network, digits):
+    np.testing.assert_allclose(image_on(page)[0, ..., 0], digits["x_test"][700] / 255, atol=1e-6)
+    lengths = [float(text) for text in page.locator("[data-class]").all_text_contents()]
+    np.testing.assert_allclose(
+        lengths, network.predict(digits["x_test"][700]).lengths[0], atol=6e-4
+    )
+    assert assert_page_agrees(page, network, "example=18") == set()
+
+
+def test_the_views_show_those_numbers(page, network):
+    image = image_on(page)
+    visit(page, "view=tensor&tensor=caps2_predicted")
+    page.get_by_label("primary capsule, as a number").fill("500")
+    settled(page).locator(".figures > figure > canvas").press("ArrowDown")
+    for name in ("caps2_predicted", "caps1_output_tile", "caps1_output", "conv1", "hidden1"):
+        page.get_by_label("Tensor", exact=True).select_option(name)
+        expect(settled(page).locator("#arithmetic h3")).to_contain_text(f"{name}[")
+        *index, value = numbers_in(page.locator("#arithmetic h3").text_content().split("[")[1])
+        assert value == pytest.approx(network.fetch(name, image)[tuple(map(int, index))], rel=1e-3)
+        assert numbers_in(page.locator("#arithmetic td").last.text_content()) == [value]
+        assert not name.startswith("caps") or 500 <= index[1] < 532  # the chosen capsule stays
+    visit(page, "view=tensor&tensor=conv2")
+    assert page.locator("#arithmetic figcaption").all_text_contents() == [
+        "window",
+        "kernel",
+        "products",
+    ]
+
+    visit(page, "view=loss").get_by_label("True label").select_option("2")
+    [value] = numbers_in(settled(page).locator("#margin-loss").text_content())
+    assert value == pytest.approx(network.fetch("margin_loss", image, [2]), rel=1e-3)
+    assert "weight of 0.392, where the article has 0.0005" in page.locator("main").inner_text()
+
+    visit(page, "view=squash&example=18")  # its longest capsule is far beyond 5
+    assert page.locator("main svg circle").count() == 1152 + 10 + 1
+
+
+def routed(predictions, rounds, axis):
+    """The article's routing in NumPy, on [N, K, D]."""
+    raw = np.zeros(predictions.shape[:2])
+    for _ in range(rounds):
+        couplings = np.exp(raw) / np.exp(raw).sum(axis, keepdims=True)
+        capsules = reference.squash((couplings[..., None] * predictions).sum(0))
+        raw = raw + (predictions * capsules).sum(-1)
+    return couplings, np.linalg.norm(capsules, axis=-1)
+
+
+@pytest.mark.parametrize(("choices", "axis"), [("", 1), ("&axis=1", 0)])
+def test_further_rounds_and_the_wrong_axis_are_the_articles_routing(page, network, choices, axis):
+    predictions = network.fetch("caps2_predicted", image_on(page))[0, ..., 0].astype(float)
+    (start, before), (couplings, after) = (routed(predictions, n, axis) for n in (1, 6))
+    text = visit(page, f"view=routing&round=6{choices}").locator("#movement").text_content()
+    unmoved = (abs(couplings / start - 1) < 0.1).sum()
+    expected = [start[0, 0], 6, unmoved, 11520, couplings.max(), 7, before[7], after[7], 7]
+    np.testing.assert_allclose(numbers_in(text), expected, rtol=0.04)
+
+
+def test_the_toy_follows_its_predictions_and_a_pause_goes_on(page):
+    visit(page, "view=toy").locator(".handle").first.press("ArrowLeft")
+    expect(page).to_have_url(re.compile("toy=0.55"))
+    predictions = np.reshape(numbers_in(page.url.split("toy=")[-1].replace("%2C", " ")), (6, 2, 2))
+    shown = [numbers_in(each)[0] for each in settled(page).locator("main h3").all_text_contents()]
+    np.testing.assert_allclose(shown, routed(predictions, 3, 1)[1], atol=0.006)
+    page.get_by_role("button", name="Step").click()
+
     page.get_by_role("link", name="Routing", exact=True).click()
+    expect(page.locator("#movement")).to_contain_text("In round 2")  # and not the toy's 4
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    for expected in ("3", "5"):
+        page.get_by_role("button", name="Play").click()
+        page.clock.run_for(1500)
+        page.get_by_role("button", name="Pause").click()
+        page.clock.run_for(200)
+        expect(page).to_have_url(re.compile(f"[#&]round={expected}"))
+
+
+def test_back_reload_and_a_copied_address_keep_the_students_image(page, browser, address):
+    example = image_on(page)
+    np.testing.assert_array_equal(draw(page, ONE, button="right"), example)
+    one = draw(page, ONE)
+    assert answer_on(page) == "1"
+    picture = open_picture(page, DIGIT)
+    assert answer_on(page) == "7"
+    seven = draw(page, SEVEN)
+    assert answer_on(page) == "7" and not np.array_equal(seven, picture)
+    page.get_by_label("Overlay").select_option("3")
+    overlaid = image_on(page)
+    page.get_by_role("button", name="Clear").click()
+    assert answer_on(page) == "Draw on it" and not image_on(page).any()
+    for expected in (overlaid, picture, one, example):
+        page.go_back()
+        np.testing.assert_array_equal(image_on(page), expected)
+
+    page.go_forward()
     page.reload()
-    expect(page.locator("h2")).to_have_text("Routing by agreement")
-    assert shown_lengths(page) == drawn
-    page.go_back()
-    expect(page.locator("h2")).to_have_text("From X to loss")
+    np.testing.assert_array_equal(image_on(page), one)
+    open_picture(page, DIGIT)  # the same file as before
+    link = page.get_by_role("link", name="Loss", exact=True)
+    link.hover()
+    with opened(browser, address, link.get_attribute("href")[1:]) as other:
+        np.testing.assert_array_equal(image_on(other), picture)
 
 
-def test_a_bad_picture_gets_a_message_and_a_good_one_an_answer(page, address):
-    page.goto(f"{address}?example=3")
-    chooser = settled(page).locator("input[type=file]")
-    chooser.set_input_files(ROOT / "README.md")
-    expect(page.get_by_role("alert")).to_contain_text("The file is none of")
-    chooser.set_input_files(ROOT / "docs" / "images" / "digit.jpg")
-    expect(page.locator("#answer")).to_have_text("7")
+def test_a_second_finger_draws_nothing(page):
+    pad, touch = page.locator(".pad").bounding_box(), page.context.new_cdp_session(page)
+
+    def fingers(kind, *points):
+        places = [
+            {"id": k, "x": pad["x"] + x * pad["width"], "y": pad["y"] + y * pad["height"]}
+            for k, (x, y) in enumerate(points)
+        ]
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": places})
+
+    fingers("Start", ONE[0])
+    fingers("Start", ONE[0], (0.9, 0.9))
+    fingers("Move", ONE[1], (0.1, 0.6))
+    fingers("End")
+    expect(page.locator("#answer")).to_have_text("1")
+    assert np.count_nonzero(image_on(page)[0].any(axis=0)) <= 5
 
 
-def test_the_toy_moves_by_keyboard_and_the_routing_plays(page, address):
-    page.goto(f"{address}?view=toy")
-    before = settled(page).locator("main h3").first.text_content()
-    page.locator(".handle").first.press("ArrowLeft")
-    expect(page.locator("main h3").first).not_to_have_text(before)
-    page.get_by_role("link", name="Routing", exact=True).click()
-    page.get_by_role("button", name="Play").click()
-    expect(page.locator("main")).to_contain_text("In round 3")
+def test_the_moves_are_scipys(page):
+    plain = image_on(page)[0, ..., 0]
+    turned = image_on(visit(page, "turn=30&view=loss"))[0, ..., 0]
+    expected = ndimage.rotate(plain, -30, reshape=False, order=1, mode="grid-constant")
+    np.testing.assert_allclose(turned, expected, atol=1e-5)
+    moved = image_on(visit(page, "right=3&down=-2&view=loss"))[0, ..., 0]
+    np.testing.assert_allclose(moved, ndimage.shift(plain, (-2, 3), order=1), atol=1e-5)
+    page.get_by_label("An example of 7").first.click()
+    np.testing.assert_array_equal(image_on(page)[0, ..., 0], plain)
 
 
-def test_every_view_fits_a_narrow_window_and_keeps_names_as_text(page, named_run):
-    page.set_viewport_size({"width": 380, "height": 800})
-    with exploring(ROOT / "docs" / "images" / "digit.jpg", "--checkpoint", named_run) as address:
-        for view in VIEWS:
-            page.goto(f"{address}?view={view}")
-            expect(settled(page).locator("main h2").first).to_be_visible()
-            assert page.locator("html").evaluate("html => html.scrollWidth") <= 380, view
-            assert page.get_by_role("alert").count() == 0
-        expect(page.locator("#lengths")).to_contain_text(AWKWARD_NAMES[0])
+def test_a_bad_picture_gets_a_message_that_a_good_one_clears(page, address, tmp_path):
+    Image.new("L", (300, 200), 230).save(tmp_path / "blank.png")
+    chooser = page.locator("input[type=file]")
+    for path, words in [
+        (ROOT / "README.md", "none of|cannot read"),
+        (tmp_path / "blank.png", "no digit"),
+    ]:
+        chooser.set_input_files(path)
+        expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
+    upright = ImageOps.exif_transpose(Image.open(DIGIT))
+    ImageOps.invert(upright.convert("L")).save(tmp_path / "chalk.png")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    open_picture(page, tmp_path / "chalk.png")
+    assert answer_on(page) == "7" and page.get_by_role("alert").count() == 0
+    assert description(page)["backend"] == "session" or requests == []
 
 
-def test_a_users_parts_show_in_the_views_that_still_hold(page, parts_run):
-    with exploring("--checkpoint", parts_run, "--parts", OWN_PARTS) as address:
-        page.goto(f"{address}?view=tiles")  # a view of the article's routing
-        expect(settled(page).locator("main")).to_contain_text("It is done by mean_vote.")
-        tabs = page.locator("#tabs a")
-        assert tabs.all_text_contents() == ["Overview", "Tensors", "Prediction", "Loss", "Decoder"]
-        page.get_by_role("link", name="scores", exact=True).click()
-        expect(page.locator("#arithmetic h3")).to_contain_text("scores[")
-        for tab, text in ((2, "in 5 numbers"), (3, "Your own loss gives 10"), (4, "dimension")):
-            tabs.nth(tab).click()
-            expect(settled(page).locator("main")).to_contain_text(text)
+def test_a_faulty_address_gets_a_message_or_the_nearest_sense(page):
+    for choices, words in [
+        ("view=nothing", "no view called nothing"),
+        ("view=constructor", "no view called constructor"),
+        ("view=tensor&tensor=<b>x", "no tensor <b>x"),
+        ("view=tensor&tensor=caps2_output", "the network's output"),
+    ]:
+        assert words in visit(page, choices).locator("main").inner_text()
+    for view in VIEWS:
+        nonsense = (
+            "turn=270&scale=0&example=-4&capsule=1e9&class=x&round=0.2&at=1,9e9,-3,&toy=1&maps=0"
+        )
+        visit(page, f"view={view}&{nonsense}")
+        assert (
+            page.get_by_role("alert").count() == 0
+            and "NaN" not in page.locator("body").inner_text()
+        )
+    visit(page, "view=loss&picture=AAAA")
+    expect(page.get_by_role("alert")).to_contain_text("cut short")
+
+
+def test_a_first_visit_gets_the_tour_whose_questions_have_the_articles_answers(browser, address):
+    answers = ["20×20", "6×6", "1,152", "B × 1152 × 10 × 16 × 1"]
+    with opened(browser, address, "") as page:
+        for number in range(1, 17):
+            expect(page.locator("#tour")).to_contain_text(f"{number} of 16")
+            if page.locator(".options").count():
+                assert answers[0] not in settled(page).locator("main").inner_text()
+                page.get_by_role("button", name=answers[0], exact=True).click()
+                expect(page.locator("#tour")).to_contain_text(f"Yes, {answers.pop(0)}.")
+            page.locator("#tour .primary").click()
+        expect(page.locator("main h2")).to_have_text("Change the sizes")
+        assert answers == [] and page.locator("#tour").is_hidden()
+        visit(page, "card=11").get_by_role("button", name="Leave").click()
+        expect(page.locator("main h2")).to_have_text("Routing by agreement")
+
+
+OFF_SCREEN = """() => {
+    const main = document.querySelector("main");
+    const wanted = [
+      ...document.querySelectorAll(".pad, #answer, #tour, nav [aria-current]"),
+      ...main.querySelectorAll(".controls :is(button, input, select), #arithmetic h3"),
+      main.querySelector(".figures :is(canvas, svg)"),
+    ];
+    const isOff = ({ left, top, right, bottom }) =>
+      left < -1 || top < -1 || right > innerWidth + 1 || bottom > innerHeight + 1;
+    const off = wanted.filter((node) => isOff(node.getBoundingClientRect()));
+    const names = off.map((node) => node.outerHTML.slice(0, 80));
+    return main.scrollWidth > main.clientWidth ? [...names, "it scrolls sideways"] : names;
+}"""
+
+
+@pytest.mark.parametrize("size", [(1366, 650), (1024, 768), (390, 720)], ids=str)
+def test_each_control_is_on_the_screen_with_what_it_changes(browser, address, size):
+    with opened(browser, address, size=size) as page:
+        found = {screen: page.evaluate(OFF_SCREEN) for screen in each_screen(page)}
+    assert {screen: off for screen, off in found.items() if off} == {}

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import onnx
 import pytest
-from explored import assert_every_view_answers
+from explored import assert_explored
 from helpers import ROOT, assert_same_up_to_rounding, outcome, run_file, some_digits
 from PIL import Image, ImageDraw
 from runtimes import RUNTIMES
@@ -114,7 +114,12 @@ def test_photos_get_it_with_no_flags_and_every_command_works(
         for image in split.pixels
     }
     assert {Image.open(path).tobytes() for path in (tmp_path / "seen").iterdir()} < prepared
-    assert_every_view_answers(photo_run)
+
+
+def test_the_explorer_explains_its_capsules(photo_run, tiny_backbone, browser):
+    unexplained, texts = assert_explored(browser, photo_run)
+    assert unexplained == set()
+    assert "The pretrained stem stands in" in texts["overview"]
 
 
 def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(

@@ -4,7 +4,6 @@ import numpy as np
 import published_routings
 import pytest
 import reference
-from explored import assert_every_view_answers
 from helpers import TINY_FLAGS, run_file, saved_arrays
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -133,7 +132,6 @@ def test_a_published_routing_trains_and_exports_with_no_further_flag(
         found = RUNTIMES[form](tmp_path / form, images.astype("float32"))
         np.testing.assert_allclose(found["lengths"], expected, atol=1e-3)
         assert found["capsules"].shape == (9, 3, 5)
-    assert_every_view_answers(run)
     cli("train", "--checkpoint", run, "--routing=dynamic").refused(f"--routing {name}, not dynamic")
 
 

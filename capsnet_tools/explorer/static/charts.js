@@ -1,23 +1,24 @@
 // Bars, and axes to draw lines and points on.
 
 import { box, format, html, svg } from "./dom.js";
+import { placesByFalling, range } from "./tensor.js";
 
-const MARGIN = { left: 46, right: 40, top: 10, bottom: 38 };
+const MARGIN = { left: 50, right: 16, top: 10, bottom: 36 };
 
-/** The classes in their own order. Of very many, only the ten with the largest values. */
-export function shownClasses(values) {
-  const all = values.map((_, label) => label);
-  return all.length <= 12 ? all : all.sort((a, b) => values[b] - values[a]).slice(0, 10);
-}
+export const lengthText = (length) => (length < 0.0095 ? format(length, 2) : length.toFixed(3));
 
-export function bars(names, values, top) {
+/** The classes in their own order. Of more than ten, only the ten with the largest values. */
+export const shownClasses = (values) =>
+  values.length <= 10 ? range(values.length) : placesByFalling(values).slice(0, 10);
+
+export function bars(names, values, answers) {
   const rows = shownClasses(values).map((label) => {
-    const fill = box(label === top ? "fill top" : "fill");
+    const fill = box(answers.includes(label) ? "fill top" : "fill");
     fill.style.width = `${100 * Math.min(1, values[label])}%`;
     return [
       html("span", { title: names[label], dir: "auto" }, names[label]),
       box("track", fill),
-      html("span", { "data-class": label }, values[label].toFixed(3)),
+      html("span", { "data-class": label }, lengthText(values[label])),
     ];
   });
   return box("bars", rows);
@@ -76,9 +77,18 @@ export function chart(width, height, across, up) {
     dot: ([left, top], r, fill, more = {}) =>
       node.append(svg("circle", { cx: x(left), cy: y(top), r, fill, ...more })),
     text: ([left, top], text, anchor = "start") =>
-      node.append(label(text, x(left) + 6, y(top) + 4, { "text-anchor": anchor })),
+      node.append(
+        label(text, x(left) + (anchor === "end" ? -8 : 8), y(top) + 4, { "text-anchor": anchor }),
+      ),
   };
 }
 
-export const captioned = (node, caption) =>
-  html("figure", {}, node, html("figcaption", {}, caption));
+export const captioned = (node, ...caption) =>
+  html("figure", {}, node, html("figcaption", {}, ...caption));
+
+/** A name, after a dash of its line's colour. */
+export function keyed(name, colour) {
+  const dash = html("b", {}, "▬ ");
+  dash.style.color = colour;
+  return html("span", { class: "keyed" }, dash, html("bdi", {}, name));
+}

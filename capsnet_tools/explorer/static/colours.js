@@ -34,7 +34,7 @@ export function scale(kind, limit) {
   const high = limit || 1;
   const low = kind === "signed" ? -high : 0;
   const colourOf = (value) => {
-    const place = Math.min(1, Math.max(0, (value - low) / (high - low))) * (stops.length - 1);
+    const place = Math.min(1, Math.max(0, (value - low) / (high - low) || 0)) * (stops.length - 1);
     const before = Math.min(Math.floor(place), stops.length - 2);
     return stops[before].map((from, k) =>
       Math.round(from + (place - before) * (stops[before + 1][k] - from)),

@@ -19,25 +19,42 @@ export const box = (className, ...children) => html("div", { class: className },
 export const paragraph = (...children) => html("p", {}, ...children);
 export const code = (text) => html("code", {}, text);
 export const button = (text, onclick) => html("button", { type: "button", onclick }, text);
+export const note = (...children) => html("p", { class: "note" }, ...children);
 export const format = (value, digits = 3) =>
-  String(Number(value.toPrecision(digits))).replace("-", "−");
+  String(Number(value.toPrecision(digits))).replaceAll("-", "−");
 export const count = (value) => value.toLocaleString("en");
+export const counted = (value, one, many = `${one}s`) =>
+  `${count(value)} ${value === 1 ? one : many}`;
 
-export function slider(label, { min = 0, max, step = 1, value = min, unit = "" }, onChange) {
-  const output = html("output");
-  const input = html("input", { type: "range", min, max, step, "aria-label": label });
-  const node = html("label", { class: "control" }, html("span", {}, label), input, output);
-  node.show = (shown) => {
-    input.value = shown;
-    output.textContent = format(Number(input.value), 6) + unit;
-  };
-  // An answer to an earlier position must not pull the thumb back while it is being moved.
-  node.follow = (shown) => document.activeElement !== input && node.show(shown);
+export const narrowScreen = matchMedia("(max-width: 700px)");
+/** A size in pixels: the first, or the second on a phone. */
+export const fit = (wide, narrow) => (narrowScreen.matches ? narrow : wide);
+
+/** A box for a number, which reports each value that is within its limits. */
+export function numberBox(label, { min = 0, max, step = 1 }, onChange) {
+  const input = html("input", { type: "number", min, max, step, "aria-label": label });
   input.addEventListener("input", () => {
-    node.show(input.value);
-    onChange(Number(input.value));
+    if (input.value && input.validity.valid) onChange(Number(input.value));
   });
-  node.show(value);
+  let shown = min;
+  input.addEventListener("blur", () => (input.value = shown));
+  input.show = (value) => {
+    shown = Number(value.toPrecision(7));
+    if (document.activeElement !== input) input.value = shown; // or typing would be undone
+  };
+  return input;
+}
+
+/** A slider, and a box to type its value in. */
+export function slider(label, { min = 0, max, step = 1 }, onChange) {
+  const typed = numberBox(`${label}, as a number`, { min, max, step }, onChange);
+  const input = html("input", { type: "range", min, max, step, "aria-label": label });
+  const node = box("control", html("span", {}, label), input, typed);
+  node.show = (value) => {
+    input.value = value;
+    typed.show(value);
+  };
+  input.addEventListener("input", () => onChange(Number(input.value)));
   return node;
 }
 

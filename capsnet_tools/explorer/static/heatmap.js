@@ -1,36 +1,29 @@
 // A matrix or an image on a canvas, whose cells can be pointed at with the mouse or the arrow keys.
 
 import { MARK, css, largest, legend, scale } from "./colours.js";
-import { html } from "./dom.js";
+import { format, html } from "./dom.js";
 
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const SHARPNESS = 2; // canvas pixels for one of the page
+export const ROWS_AND_COLUMNS = ["row", "column"];
 const clamp = (value, size) => Math.min(size - 1, Math.max(0, value));
 
-/** A canvas of the server's picture, pixel for pixel. */
-export function pictureCanvas({ shape: [height, width, channels], bytes }) {
-  const values = Uint8Array.from(atob(bytes), (letter) => letter.charCodeAt(0));
-  const pixels = new ImageData(width, height);
-  for (let place = 0; place < width * height; place++) {
-    const colour = [0, 1, 2].map((k) => values[place * channels + (channels === 3 ? k : 0)]);
-    pixels.data.set([...colour, 255], 4 * place);
-  }
-  const canvas = html("canvas", { width, height });
-  canvas.getContext("2d").putImageData(pixels, 0, 0);
-  return canvas;
-}
-
 export class Heatmap {
-  /** `size` is the longer side, unless a cell would then be larger than `cell`. */
-  constructor({ size = 220, cell = 44, caption = "", hasLegend = true, onPoint, onPick } = {}) {
-    Object.assign(this, { size, largestCell: cell, hasLegend, onPoint, onPick, marks: [] });
+  /**
+   * `axes` names the rows and the columns. `size` is the longer side, unless a cell would then be
+   * larger than `cell`.
+   */
+  constructor(axes, { size = 220, cell = 44, caption = "", hasLegend = true, ...events } = {}) {
+    Object.assign(this, { axes, size, largestCell: cell, hasLegend, marks: [], ...events });
     this.canvas = html("canvas", { role: "img", width: 0, height: 0 });
     this.legend = legend();
     this.legend.hidden = true;
     this.caption = html("figcaption");
-    this.node = html("figure", {}, this.canvas, this.legend, this.caption);
+    this.axisLabels = ["down", "across"].map((side) => html("span", { class: side }));
+    const parts = [...this.axisLabels, this.canvas, this.legend, this.caption];
+    this.node = html("figure", { class: "heatmap" }, parts);
     this.describe(caption);
-    if (onPoint || onPick) this.listen();
+    if (this.onPoint || this.onPick) this.listen();
   }
 
   describe(caption) {
@@ -65,6 +58,7 @@ export class Heatmap {
     });
   }
 
+  /** A row may be shorter than the first. The scale ends at `limit`. */
   show(values, kind, limit = largest(values)) {
     Object.assign(this, { values, image: null, colourOf: scale(kind, limit) });
     [this.rows, this.columns] = [values.length, values[0].length];
@@ -74,9 +68,8 @@ export class Heatmap {
     return this;
   }
 
-  showPicture(picture) {
-    this.image = picture instanceof HTMLCanvasElement ? picture : pictureCanvas(picture);
-    [this.rows, this.columns] = [this.image.height, this.image.width];
+  showCanvas(image) {
+    Object.assign(this, { image, rows: image.height, columns: image.width });
     this.draw();
     return this;
   }
@@ -88,9 +81,13 @@ export class Heatmap {
   }
 
   draw() {
+    this.axisLabels.forEach((label, side) => (label.textContent = this.axes[side]));
     const cell =
       SHARPNESS * Math.min(this.largestCell, this.size / Math.max(this.rows, this.columns));
-    Object.assign(this.canvas, { width: cell * this.columns, height: cell * this.rows });
+    Object.assign(this.canvas, {
+      width: Math.ceil(cell * this.columns),
+      height: Math.ceil(cell * this.rows),
+    });
     this.canvas.style.width = `${this.canvas.width / SHARPNESS}px`;
     const context = this.canvas.getContext("2d");
     context.imageSmoothingEnabled = false;
@@ -98,14 +95,17 @@ export class Heatmap {
     else this.drawCells(context, cell);
     Object.assign(context, { strokeStyle: "#dce1e8", lineWidth: SHARPNESS });
     context.strokeRect(1, 1, this.canvas.width - 2, this.canvas.height - 2);
-    Object.assign(context, { strokeStyle: MARK, lineWidth: 2.5 * SHARPNESS });
+    Object.assign(context, {
+      strokeStyle: MARK,
+      lineWidth: (cell < 10 * SHARPNESS ? 1.5 : 2.5) * SHARPNESS,
+    });
     for (const [top, left, rows = 1, columns = 1] of this.marks) {
       context.strokeRect(left * cell + 2, top * cell + 2, columns * cell - 4, rows * cell - 4);
     }
   }
 
   drawCells(context, cell) {
-    const hasRoomForNumbers = cell >= 30 * SHARPNESS;
+    const hasRoomForNumbers = cell >= 32 * SHARPNESS;
     const gap = cell >= 10 * SHARPNESS ? -1 : 1;
     Object.assign(context, { textAlign: "center", textBaseline: "middle" });
     context.font = `${Math.min(0.3 * cell, 14 * SHARPNESS)}px system-ui, sans-serif`;
@@ -116,9 +116,8 @@ export class Heatmap {
         context.fillRect(column * cell, row * cell, cell + gap, cell + gap);
         if (!hasRoomForNumbers) return;
         context.fillStyle = colour[1] < 125 ? "white" : "#1c2430";
-        const digits = Number.isInteger(value) ? 0 : this.colourOf.high < 0.2 ? 3 : 2;
         context.fillText(
-          value.toFixed(digits).replace("-", "−"),
+          format(value, Math.abs(value) < 10 ? 2 : 3),
           (column + 0.5) * cell,
           (row + 0.5) * cell,
           cell - 6,

@@ -1,188 +1,114 @@
 // The panel in which the image is drawn, dropped, picked and moved, with the network's answer.
 
-import { request, showMessage } from "./api.js";
 import { bars } from "./charts.js";
+import { labelChoices } from "./controls.js";
 import { box, button, choice, html, slider } from "./dom.js";
-import { Heatmap, pictureCanvas } from "./heatmap.js";
+import { imageCanvas } from "./image/canvas.js";
+import { FRESH, MOVES, examples, moves, overlay, source } from "./image/chosen.js";
+import { drawingPad } from "./image/pad.js";
+import { asText } from "./image/text.js";
+import { clearMessage, reporting, showMessage } from "./messages.js";
+import { network } from "./network.js";
+import { backend } from "./pass.js";
 import * as state from "./state.js";
 
-const PAD_SIDE = 112; // as the server expects a drawing
-const PEN = 9;
-const MOVES = { right: 0, down: 0, turn: 0, scale: 1 };
-const UNMOVED = Object.fromEntries(Object.keys(MOVES).map((key) => [key, null]));
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
-// A drawing or a picture is too long for the address, and so is kept for this tab.
-const stored = (key) => sessionStorage.getItem(key);
+function change(changes) {
+  clearMessage("picture");
+  state.go({ ...FRESH, ...changes });
+}
 
-export function inputPanel(network) {
-  const sheet = html("canvas", { width: PAD_SIDE, height: PAD_SIDE });
-  const pen = sheet.getContext("2d", { willReadFrequently: true });
-  const pad = html("canvas", {
-    class: "pad",
-    role: "img",
-    "aria-label": "The image. Draw on it, or drop a picture.",
+const open = (file) =>
+  reporting("picture", async () => {
+    change({ picture: asText(await backend.readPicture(file)) });
   });
-  const usualExample = Math.min(7, network.examples.length - 1);
-  const usualSecond = network.readsPairs && network.examples.length ? "2" : "none";
-  if (network.picture && !state.text("source")) sessionStorage.setItem("picture", network.picture);
-  const source = () => state.text("source") ?? (network.picture ? "picture" : "example");
-  const second = () => state.text("second") ?? usualSecond;
-  const moveOf = (key) =>
-    state.number(key, network.readsPairs && ["right", "down"].includes(key) ? -2 : MOVES[key]);
 
-  function showOnPad(canvas) {
-    Object.assign(pad, { width: canvas.width, height: canvas.height });
-    pad.classList.toggle("drawn", canvas === sheet);
-    pad.getContext("2d").drawImage(canvas, 0, 0);
-  }
-
-  function sendDrawing() {
-    const ink = pen
-      .getImageData(0, 0, PAD_SIDE, PAD_SIDE)
-      .data.filter((_, place) => place % 4 === 3);
-    sessionStorage.setItem("drawing", btoa(String.fromCharCode(...ink)));
-    showOnPad(sheet);
-    state.set({ source: "drawing" });
-  }
-
-  function restoreDrawing() {
-    const pixels = new ImageData(PAD_SIDE, PAD_SIDE);
-    [...atob(stored("drawing") ?? "")].forEach((ink, place) =>
-      pixels.data.set([255, 255, 255, ink.charCodeAt(0)], 4 * place),
-    );
-    pen.putImageData(pixels, 0, 0);
-  }
-
-  function clear() {
-    pen.clearRect(0, 0, PAD_SIDE, PAD_SIDE);
-    sendDrawing();
-    state.set({ label: null, ...UNMOVED });
-  }
-
-  let last = null;
-  function drawTo(event) {
-    const { left, top, width, height } = pad.getBoundingClientRect();
-    const point = [
-      ((event.clientX - left) / width) * PAD_SIDE,
-      ((event.clientY - top) / height) * PAD_SIDE,
-    ];
-    Object.assign(pen, { strokeStyle: "white", lineWidth: PEN, lineCap: "round" });
-    pen.beginPath();
-    pen.moveTo(...(last ?? [point[0] - 0.01, point[1]]));
-    pen.lineTo(...point);
-    pen.stroke();
-    last = point;
-    sendDrawing();
-  }
-  pad.addEventListener("pointerdown", (event) => {
-    pad.setPointerCapture(event.pointerId);
-    if (source() !== "drawing") clear();
-    drawTo(event);
-  });
-  pad.addEventListener("pointermove", (event) => last && drawTo(event));
-  pad.addEventListener("lostpointercapture", () => (last = null));
-
-  async function upload(file) {
-    try {
-      if (file.size > network.uploadMegabytes * 1e6) {
-        throw new Error(`The file is over the limit of ${network.uploadMegabytes} MB`);
-      }
-      sessionStorage.setItem(
-        "picture",
-        (await request("picture", { method: "POST", body: file })).pixels,
-      );
-      state.go({ source: "picture", label: null, ...UNMOVED });
-    } catch (error) {
-      showMessage(error.message);
-    }
-  }
-  const chooser = html("input", {
-    type: "file",
-    hidden: true,
-    onchange: () => chooser.files[0] && upload(chooser.files[0]),
+function fileChooser() {
+  const chooser = html("input", { type: "file", hidden: true });
+  chooser.addEventListener("change", async () => {
+    if (chooser.files[0]) await open(chooser.files[0]);
+    chooser.value = ""; // or the same file could not be chosen again
   });
   addEventListener("dragover", (event) => event.preventDefault());
   addEventListener("drop", (event) => {
     event.preventDefault();
-    if (event.dataTransfer.files[0]) upload(event.dataTransfer.files[0]);
+    const [file] = event.dataTransfer.files;
+    const isFolder = event.dataTransfer.items[0]?.webkitGetAsEntry()?.isDirectory;
+    if (isFolder) showMessage("That is a folder. Drop one of its pictures.", "picture");
+    else if (file) open(file);
   });
+  return chooser;
+}
 
+export function inputPanel() {
+  const panel = document.getElementById("input");
+  const [pad, chooser, labels] = [drawingPad(), fileChooser(), labelChoices()];
   const exampleNames = network.exampleLabels.map((label) => network.classes[label]);
-  const examples = network.examples.map((picture, example) => {
-    const onclick = () => state.go({ source: "example", example, label: null });
-    return html(
+  const exampleButtons = examples.map((image, example) =>
+    html(
       "button",
-      { onclick, "aria-label": `An example of ${exampleNames[example]}` },
-      pictureCanvas(picture),
-    );
-  });
-  const reach = Math.round(Math.max(...network.imageShape.slice(0, 2)) / 3);
-  const moves = {
-    right: slider("Right", { min: -reach, max: reach }, (right) => state.set({ right })),
-    down: slider("Down", { min: -reach, max: reach }, (down) => state.set({ down })),
-    turn: slider("Turn", { min: -180, max: 180, step: 5, unit: "°" }, (turn) =>
-      state.set({ turn }),
+      {
+        onclick: () => change({ example }),
+        "aria-label": `An example of ${exampleNames[example]}`,
+      },
+      imageCanvas(image),
     ),
-    scale: slider("Scale", { min: 0.5, max: 1.5, step: 0.05 }, (scale) => state.set({ scale })),
-  };
-  const overlays = [
-    ["none", "nothing"],
-    ...exampleNames.slice(0, network.classes.length).entries(),
-  ];
-  const overlay = choice("Overlay", overlays, (value) => state.set({ second: value }));
-  const label = choice(
-    "Label",
-    [["", "the network's answer"], ...network.classes.entries()],
-    (value) => state.set({ label: value }),
   );
-  const seen = new Heatmap({ size: 52 });
-  const answer = html("strong", { id: "answer", dir: "auto" });
-  const lengths = html("div", { id: "lengths" });
+  const sliders = Object.entries(MOVES).map(([key, limits]) => [
+    key,
+    slider(capitalised(key), limits, (value) => state.set({ [key]: value })),
+  ]);
+  const overlays = [["none", "nothing"], ...exampleNames.entries()];
+  const second = choice("Overlay", overlays, (value) => state.set({ second: value }));
+  const more = button("More", () => (more.ariaExpanded = panel.classList.toggle("open")));
+  more.className = "more";
+  const [seen, answer, lengths] = [box("seen"), html("div"), html("div", { id: "lengths" })];
 
-  restoreDrawing();
-  document.getElementById("input").append(
-    html(
-      "div",
-      {},
-      pad,
-      box(
-        "controls",
-        button("Clear", clear),
-        button("Open a picture", () => chooser.click()),
-        chooser,
-      ),
-      box("examples", examples),
+  panel.append(
+    pad.node,
+    box(
+      "buttons",
+      button("Clear", () => change({ drawing: "" })),
+      button("Open a picture", () => chooser.click()),
+      more,
+      chooser,
     ),
-    html(
-      "div",
-      {},
-      box(
-        "answer",
-        seen.node,
-        html("div", {}, html("span", { class: "soft" }, "It sees this, and answers"), answer),
-      ),
+    box("examples", exampleButtons),
+    box("answer", seen, answer),
+    box(
+      "details",
       lengths,
-      box("controls", Object.values(moves), overlay, label),
+      box(
+        "moves",
+        sliders.map(([, control]) => control),
+        examples.length ? second : null,
+        labels.nodes,
+      ),
     ),
   );
 
   return {
-    asked() {
-      const input = Object.fromEntries(Object.keys(MOVES).map((key) => [key, moveOf(key)]));
-      if (source() === "drawing" && stored("drawing")) input.drawing = stored("drawing");
-      else if (source() === "picture" && stored("picture")) input.pixels = stored("picture");
-      else input.example = state.number("example", usualExample);
-      if (second() !== "none") input.second = Number(second());
-      for (const [key, control] of Object.entries(moves)) control.show(input[key]);
-      overlay.show(second());
-      label.show(state.text("label"));
-      return { input, label: state.number("label") };
-    },
-    show(result) {
-      seen.showPicture(result.image);
-      showOnPad(source() === "drawing" ? sheet : seen.image);
-      answer.textContent = network.classes[result.answer];
-      lengths.replaceChildren(bars(network.classes, result.lengths, result.answer));
+    show(pass) {
+      if (source().isDamaged) {
+        showMessage("The address was cut short, so a part of its image is lost.", "address");
+      } else clearMessage("address");
+      for (const [key, control] of sliders) control.show(moves()[key]);
+      second.show(overlay() ?? "none");
+      labels.show();
+      pad.show(pass.image);
+      seen.replaceChildren(imageCanvas(pass.image));
+      const answers = pass.answers.slice(0, network.readsPairs ? 2 : 1);
+      const names = answers.map((label) => network.classes[label]).join(" and ");
+      const [heading, text] = pass.isBlank
+        ? ["The image is blank", "Draw on it"]
+        : ["It sees this, and answers", names];
+      answer.replaceChildren(
+        html("span", { class: "soft" }, heading),
+        html("strong", { id: "answer", dir: "auto" }, text),
+      );
+      lengths.replaceChildren(bars(network.classes, pass.lengths, answers));
+      lengths.classList.toggle("unseen", pass.isBlank);
     },
   };
 }

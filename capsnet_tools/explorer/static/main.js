@@ -1,10 +1,14 @@
-// Joins the address, the input panel and the current view.
+// Joins the address, the input panel, the tour and the current view.
 
-import { channel, request, showMessage } from "./api.js";
-import { count } from "./dom.js";
+import { chosenLabels, link } from "./controls.js";
+import { box, counted, html, narrowScreen, note, paragraph } from "./dom.js";
+import { chosenImage } from "./image/chosen.js";
 import { inputPanel } from "./input.js";
-import { link } from "./shared.js";
+import { reporting } from "./messages.js";
+import { network } from "./network.js";
+import { Pass, backend, forgetWeights } from "./pass.js";
 import * as state from "./state.js";
+import { tourPanel } from "./tour.js";
 import capsules from "./views/capsules.js";
 import convolutions from "./views/convolutions.js";
 import decoder from "./views/decoder.js";
@@ -12,12 +16,14 @@ import loss from "./views/loss.js";
 import overview from "./views/overview.js";
 import prediction from "./views/prediction.js";
 import routing from "./views/routing.js";
+import sizes from "./views/sizes.js";
 import squash from "./views/squash.js";
 import tensor from "./views/tensor.js";
 import tiles from "./views/tiles.js";
 import toy from "./views/toy.js";
 
-// A view builds its nodes once. Then `asked` says what it needs, and `show` draws the answer.
+// A view builds its nodes once: a title, an intro, notes, controls, the figures that they change,
+// and more. Then `show` draws each image's pass. One that does not fit the network gives `whyNot`.
 const VIEWS = {
   overview,
   tensor,
@@ -30,54 +36,102 @@ const VIEWS = {
   toy,
   loss,
   decoder,
+  sizes,
 };
 const POLL_MILLISECONDS = 5000;
 
-const network = await request("network");
-const input = inputPanel(network);
 const main = document.getElementById("view");
-const askView = channel("view");
-let current = null;
-
-function open(name, key) {
-  const hadFocus = main.contains(document.activeElement);
-  current = { key, ...VIEWS[name](network, input) };
-  main.replaceChildren(...current.nodes);
-  if (hadFocus) main.focus();
-  for (const tab of tabs) tab.ariaCurrent = tab.dataset.view === name ? "page" : null;
-}
-
-function update() {
-  const name = network.views.includes(state.text("view")) ? state.text("view") : "overview";
-  const key = `${name} ${state.text("tensor")}`;
-  if (key !== current?.key) open(name, key);
-  const view = current;
-  const chosen = ["capsule", "class"].filter((each) => state.number(each) !== null);
-  const shared = Object.fromEntries(chosen.map((each) => [each, state.number(each)]));
-  main.ariaBusy = "true";
-  askView({ ...input.asked(), ...shared, ...view.asked?.(), view: name }, (result, isNewest) => {
-    input.show(result);
-    if (view === current) view.show(result.view, result);
-    if (isNewest) main.ariaBusy = "false";
-  });
-}
-
-let step;
-async function followTraining() {
-  const weights = await request("weights");
-  const age = weights.step === null ? "" : `, after ${count(weights.step)} steps`;
-  document.getElementById("network").textContent = network.name + age;
-  if (step !== undefined && step !== weights.step) update();
-  step = weights.step;
-}
-
-const tabs = network.views.map((view) => {
+const [input, tour] = [inputPanel(), tourPanel()];
+const blankNote = note("The image is blank. The graph still gives numbers, but they mean nothing.");
+const tabs = Object.keys(VIEWS).map((view) => {
   const tab = link(view === "tensor" ? "Tensors" : view[0].toUpperCase() + view.slice(1), { view });
   tab.dataset.view = view;
   return tab;
 });
-document.getElementById("tabs").append(...tabs);
+document.getElementById("tabs").append(tour.tab, ...tabs);
+let current = null;
+
+function build(name) {
+  const unknown = { title: "No such view", whyNot: `The page has no view called ${name}.` };
+  const view = Object.hasOwn(VIEWS, name) ? VIEWS[name]() : unknown;
+  if (!view.whyNot) return view;
+  const onward = link("The overview lists this network's tensors.", { view: "overview" });
+  return { title: view.title, figures: [paragraph(view.whyNot, " ", onward)] };
+}
+
+function open(name, key) {
+  const hadFocus = main.contains(document.activeElement);
+  const focusedLabel = document.activeElement.ariaLabel;
+  const { title, intro = [], notes = [], controls = [], figures, more = [], show } = build(name);
+  current = { key, show };
+  main.replaceChildren(
+    html("h2", {}, title),
+    box("intro", intro),
+    box("controls", controls),
+    box("figures", figures),
+    box("notes", blankNote, notes),
+    box("more", more),
+  );
+  main.dataset.view = name;
+  main.scrollTop = 0;
+  const same = [...main.querySelectorAll("select")].find((each) => each.ariaLabel === focusedLabel);
+  if (hadFocus) (same ?? main).focus({ preventScroll: true });
+}
+
+async function show() {
+  const isTouring = tour.show();
+  const name = state.text("view") ?? "overview";
+  const key = [name, state.text("tensor"), state.text("card"), narrowScreen.matches].join();
+  const pass = await Pass.of(chosenImage(), chosenLabels());
+  input.show(pass);
+  if (key !== current?.key) {
+    open(name, key);
+    const tab = isTouring ? tour.tab : tabs.find((each) => each.dataset.view === name);
+    for (const each of [tour.tab, ...tabs]) each.ariaCurrent = each === tab ? "page" : null;
+    tab?.scrollIntoView({ block: "nearest", inline: "center" });
+  }
+  blankNote.hidden = !pass.isBlank || !current.show?.length; // some views take no pass
+  await current.show?.(pass);
+}
+
+let [isBusy, isStale] = [false, false];
+
+/** One update is under way at a time. The changes made meanwhile are shown together by the next. */
+async function update() {
+  isStale = true;
+  if (isBusy) return;
+  [isBusy, main.ariaBusy] = [true, "true"];
+  while (isStale) {
+    isStale = false;
+    await reporting("view", show);
+    if (isStale) await new Promise((resume) => setTimeout(resume)); // so that the pad is painted
+  }
+  [isBusy, main.ariaBusy] = [false, "false"];
+}
+
+function showName() {
+  const age = network.step === null ? "" : `, after ${counted(network.step, "step")}`;
+  document.getElementById("network").textContent = network.name + age;
+}
+
+/** Newer weights are shown in place. Another network needs a new page, at the same address. */
+async function followTraining() {
+  if ((await backend.currentVersion()) === network.version) return;
+  const newer = await (await fetch("network.json")).json();
+  Object.assign(network, { version: newer.version, step: newer.step });
+  if (JSON.stringify(newer) !== JSON.stringify(network)) {
+    state.writeAddress();
+    return location.reload();
+  }
+  forgetWeights();
+  showName();
+  await update();
+}
+
+showName();
 state.subscribe(update);
+narrowScreen.addEventListener("change", update);
 update();
-await followTraining();
-setInterval(() => followTraining().catch((error) => showMessage(error.message)), POLL_MILLISECONDS);
+(function poll() {
+  setTimeout(() => reporting("training", followTraining).then(poll), POLL_MILLISECONDS);
+})();

@@ -1,23 +1,33 @@
-// The view lives in the address, so that reload and Back work.
+// All that the student has chosen or drawn lives in the address, so Back, reload and a copied link
+// keep it. It stands after the #, which a browser never sends to a server.
 
 const listeners = [];
-const current = new URLSearchParams(location.search);
+let current = new URLSearchParams(location.hash.slice(1));
 let addressTimer;
 
 export const text = (key) => current.get(key);
+export const isEmpty = () => current.toString() === "";
 
-export function number(key, fallback = null) {
-  const value = Number(current.get(key) ?? NaN);
-  return Number.isFinite(value) ? value : fallback;
+/** A number that is out of its range is brought to the nearer end. */
+export function number(key, low, high, fallback = null) {
+  const value = Number(current.get(key) || NaN);
+  return Number.isFinite(value) ? Math.min(high, Math.max(low, value)) : fallback;
+}
+
+export function whole(key, low, high, fallback = null) {
+  const value = number(key, low, high);
+  return value === null ? fallback : Math.round(value);
 }
 
 /** A list such as "0,,3", in which an empty place is null. */
 export function numbers(key, length) {
   const found = (current.get(key) ?? "").split(",").map((each) => (each ? Number(each) : null));
-  return found.length === length && !found.some(Number.isNaN) ? found : null;
+  const isSound = found.every((each) => each === null || Number.isFinite(each));
+  return found.length === length && isSound ? found : null;
 }
 
-function applied(parameters, changes) {
+function changed(changes) {
+  const parameters = new URLSearchParams(current);
   for (const [key, value] of Object.entries(changes)) {
     if (value == null) parameters.delete(key);
     else parameters.set(key, value);
@@ -25,13 +35,17 @@ function applied(parameters, changes) {
   return parameters;
 }
 
-export const addressWith = (changes) => `?${applied(new URLSearchParams(current), changes)}`;
-const writeAddress = () => history.replaceState(null, "", `?${current}`);
+export const addressWith = (changes) => `#${changed(changes)}`;
 const notify = () => listeners.forEach((listener) => listener());
+
+export function writeAddress() {
+  clearTimeout(addressTimer);
+  history.replaceState(null, "", `#${current}`);
+}
 
 /** A small change, such as a slider's. Browsers limit how often the address may be written. */
 export function set(changes) {
-  applied(current, changes);
+  current = changed(changes);
   clearTimeout(addressTimer);
   addressTimer = setTimeout(writeAddress, 100);
   notify();
@@ -40,7 +54,8 @@ export function set(changes) {
 /** A step that Back undoes. */
 export function go(changes) {
   writeAddress();
-  history.pushState(null, "", `?${applied(current, changes)}`);
+  current = changed(changes);
+  history.pushState(null, "", `#${current}`);
   notify();
 }
 
@@ -48,7 +63,6 @@ export const subscribe = (listener) => listeners.push(listener);
 
 addEventListener("popstate", () => {
   clearTimeout(addressTimer);
-  for (const key of [...current.keys()]) current.delete(key);
-  applied(current, Object.fromEntries(new URLSearchParams(location.search)));
+  current = new URLSearchParams(location.hash.slice(1));
   notify();
 });

@@ -1,86 +1,83 @@
 // Why each layer is smaller than the one before, and what one of its places sees.
 
-import { box, html, paragraph, table } from "../dom.js";
-import { Heatmap } from "../heatmap.js";
-import { shapeOf, tensorLink, windowBefore } from "../shared.js";
+import { differenceNote } from "../article.js";
+import { tensorLink } from "../controls.js";
+import { box, fit, html, paragraph } from "../dom.js";
+import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
+import { imageCanvas } from "../image/canvas.js";
+import { layers as allLayers, shapeOf, windowBefore, within } from "../network.js";
+import * as state from "../state.js";
+import { range, sum } from "../tensor.js";
 
-function sizeRule(layer, before, after) {
-  const [[[window], [stride], [padding]], pooling] = layer.steps;
-  const padded = padding > 0 || before === after * stride;
-  const rule = padded
-    ? `${before} / ${stride}, with padding`
-    : stride === 1
-      ? `${before} − ${window} + 1`
-      : `⌊(${before} − ${window}) / ${stride}⌋ + 1`;
-  return `${pooling ? `(${rule}) / 2, by pooling` : rule} = ${after}`;
+/** How many rows a layer gives, in words, with a square for each place that its kernel fits. */
+function sizeSteps({ name, input, window: [side], strides: [stride], padding, isPooled }) {
+  const [rows, zeros] = [shapeOf(input)[1], sum(padding[0])];
+  const fitting = rows + zeros - side + 1;
+  const kept = Math.ceil(fitting / stride);
+  const words = [
+    `: a kernel ${side} high fits at ${rows}${zeros ? ` + ${zeros} of padding` : ""} − ${side} + 1 = ${fitting} places.`,
+    stride > 1 ? ` A stride of ${stride} takes one in every ${stride}, which leaves ${kept}.` : "",
+    isPooled ? ` Pooling keeps the larger of each two, which leaves ${shapeOf(name)[1]}.` : "",
+  ];
+  const squares = range(fitting).map((place) =>
+    html("i", { class: place % stride ? "" : "taken" }),
+  );
+  return html("div", {}, paragraph(tensorLink(name), ...words), box("places", squares));
 }
 
-export default function convolutions(network) {
-  const { layers } = network;
+export default function convolutions() {
+  // The tour holds back a layer that it has yet to ask about.
+  const layers = allLayers.slice(0, state.whole("depth", 1, allLayers.length, Infinity));
   if (!layers.length) {
-    const text =
-      "This network has no convolutions of its own. A frozen transformer describes the whole image at once.";
-    return { nodes: [html("h2", {}, "A pretrained backbone"), paragraph(text)], show() {} };
+    const whyNot =
+      "This network's capsules do not come from a plain chain of the script's convolutions.";
+    return { title: "Convolutions", whyNot };
   }
   const names = ["X", ...layers.map((layer) => layer.name)];
-  const sizes = names.map((name) => shapeOf(network, name).slice(1, 3));
+  const sizes = names.map((name) => shapeOf(name).slice(1, 3));
 
   function point(depth, row, column) {
     let area = [row, column, 1, 1];
     for (const later of maps.slice(depth + 1)) later.mark();
     for (let each = depth; each >= 0; each--) {
       maps[each].mark(area);
-      if (each) area = windowBefore(layers[each - 1], area);
+      if (each) area = within(names[each - 1], windowBefore(layers[each - 1], area));
     }
-    const seen = `Row ${row}, column ${column} of ${names[depth]} is computed from ${area[2]}×${area[3]} pixels.`;
-    finding.replaceChildren(
-      paragraph(seen),
-      paragraph("Point at any layer, or use the arrow keys, to move the window."),
-    );
+    finding.textContent =
+      `Row ${row}, column ${column} of ${names[depth]} is computed from ${area[2]}×${area[3]} ` +
+      "pixels. Point at a layer to move the window.";
   }
   const maps = names.map(
     (name, depth) =>
-      new Heatmap({
-        size: names.length > 3 ? 190 : 270,
-        caption: `${name}: ${sizes[depth].join("×")}${depth ? ", mean of maps" : ""}`,
+      new Heatmap(ROWS_AND_COLUMNS, {
+        size: names.length > 3 ? fit(84, 60) : fit(200, 92),
+        caption: `${name}: ${sizes[depth].join("×")}`,
+        hasLegend: false,
         onPoint: depth ? (row, column) => point(depth, row, column) : null,
       }),
   );
-  const finding = box("note");
-  const rules = layers.map((layer, depth) => {
-    const [window, [stride]] = layer.steps[0];
-    return [
-      tensorLink(layer.name),
-      window.join("×"),
-      String(stride),
-      sizeRule(layer, sizes[depth][0], sizes[depth + 1][0]),
-    ];
-  });
+  const finding = paragraph();
   point(layers.length, ...sizes.at(-1).map((size) => Math.floor(size / 2)));
   return {
-    nodes: [
-      html(
-        "h2",
-        {},
-        `Where ${sizes.at(-1).join("×")} comes from: ${sizes.map(([rows]) => rows).join(" → ")}`,
-      ),
+    title: `Where ${sizes.at(-1).join("×")} comes from: ${sizes.map(([rows]) => rows).join(" → ")}`,
+    intro: [
       paragraph(
-        "A kernel gives one value at each place where it fits wholly inside its input. The last place is a kernel's width from the edge, so the output is smaller. " +
-          "With a stride of 2 the kernel skips every second place, which halves the output again.",
+        "A kernel gives one value at each place where it fits wholly inside its input. Each layer " +
+          "is shown as the mean size of its maps' values, in which darker is larger.",
       ),
+    ],
+    figures: [
       box(
         "row",
         maps.map((map) => map.node),
       ),
-      box(
-        "row",
-        box("scrolls", table(["Layer", "Kernel", "Stride", "Places down"], rules)),
-        finding,
-      ),
+      box("note", finding, layers.map(sizeSteps)),
     ],
-    show(view, result) {
-      maps[0].showPicture(result.image);
-      view.layers.forEach((values, depth) => maps[depth + 1].show(values, "size"));
+    notes: [differenceNote(...names)],
+    async show(pass) {
+      maps[0].showCanvas(imageCanvas(pass.image));
+      const found = await pass.get(...names.slice(1));
+      found.forEach((values, depth) => maps[depth + 1].show(values.meanOfMaps(), "size"));
     },
   };
 }

@@ -1,86 +1,92 @@
 // What each dimension of a class capsule means, and two overlapping digits drawn apart.
 
-import { box, button, html, paragraph, slider } from "../dom.js";
-import { Heatmap, pictureCanvas } from "../heatmap.js";
-import { classChoice, shapeOf } from "../shared.js";
+import { differenceNote } from "../article.js";
+import { chosenClass, classChoice } from "../controls.js";
+import { box, button, fit, html, note, paragraph, slider } from "../dom.js";
+import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
+import { imageCanvas } from "../image/canvas.js";
+import { overlay } from "../image/chosen.js";
+import { classDims, network, tensorNamed } from "../network.js";
 import * as state from "../state.js";
+import { range } from "../tensor.js";
 
 const TINTS = ["rgb(255,70,30)", "rgb(0,200,110)"];
-const CAVEATS = {
-  softmax:
-    "This decoder ends in the article's softmax. Its pixels must add up to 1, so it draws black. Train with --decoder-activation sigmoid to see drawings.",
-  untrained:
-    "This run gave the reconstruction no weight in its loss, so its decoder has learned nothing.",
-};
+const NUDGE = { min: -0.5, max: 0.5, step: 0.025 };
 
-function tinted(picture, tint) {
-  const canvas = pictureCanvas(picture);
-  const context = Object.assign(canvas.getContext("2d"), {
-    globalCompositeOperation: "multiply",
-    fillStyle: tint,
-  });
-  context.fillRect(0, 0, canvas.width, canvas.height);
-  return canvas;
+export function whyNoDrawing() {
+  if (!network.alpha) {
+    return "This run gave the reconstruction no weight in its loss, so its decoder has learned nothing.";
+  }
+  return tensorNamed("decoder_output").layer?.activation === "softmax"
+    ? "This decoder ends in the article's softmax. Its pixels must add up to 1, so it draws black. Train with --decoder-activation sigmoid to see drawings."
+    : null;
 }
 
-export default function decoder(network, input) {
-  const dimensions = shapeOf(network, "caps2_output_masked")[3];
-  const nudges = () =>
-    state.numbers("nudges", dimensions)?.map(Number) ?? Array(dimensions).fill(0);
-  const sliders = nudges().map((_, dimension) =>
-    slider(String(dimension), { min: -0.5, max: 0.5, step: 0.025 }, (value) =>
+function tinted(drawing, tint) {
+  const context = imageCanvas(drawing, network.drawnShape).getContext("2d");
+  Object.assign(context, { globalCompositeOperation: "multiply", fillStyle: tint });
+  context.fillRect(0, 0, context.canvas.width, context.canvas.height);
+  return context;
+}
+
+function drawnApart() {
+  const maps = range(3).map(() => new Heatmap(ROWS_AND_COLUMNS, { size: fit(130, 92) }));
+  const node = html(
+    "div",
+    { id: "apart" },
+    html("h3", {}, "The two longest capsules, drawn apart"),
+    box(
+      "row",
+      maps.map((each) => each.node),
+    ),
+    network.readsPairs
+      ? null
+      : html("p", { class: "soft" }, "This network was trained on single images."),
+  );
+  node.show = async (pass) => {
+    const both = tinted(await pass.drawingOf(pass.answers[0]), "black");
+    both.globalCompositeOperation = "lighter";
+    for (const [place, label] of pass.answers.slice(0, 2).entries()) {
+      const { canvas } = tinted(await pass.drawingOf(label), TINTS[place]);
+      maps[place].showCanvas(canvas).describe(network.classes[label]);
+      both.drawImage(canvas, 0, 0);
+    }
+    maps[2].showCanvas(both.canvas).describe("Both");
+  };
+  return node;
+}
+
+export default function decoder() {
+  const within = (nudge) => Math.min(NUDGE.max, Math.max(NUDGE.min, nudge ?? 0));
+  const nudges = () => (state.numbers("nudges", classDims) ?? Array(classDims).fill(0)).map(within);
+  const sliders = range(classDims).map((dimension) =>
+    slider(String(dimension), NUDGE, (value) =>
       state.set({ nudges: nudges().with(dimension, value).join() }),
     ),
   );
-  const label = classChoice(network);
-  const drawing = new Heatmap({ size: 300 });
-  const apart = [0, 1, 2].map(() => new Heatmap({ size: 170 }));
-  const pairText = network.readsPairs
-    ? "This network was trained on pairs. Each of its two longest capsules draws its own digit."
-    : "Lay a second digit over the first, with Overlay. This network was trained on single images; explore --checkpoint pretrained-overlap opens one that was trained on pairs.";
-  const pairRow = box(
-    "row",
-    apart.map((each) => each.node),
-  );
-  const pairs = [
-    html("h2", {}, "The two longest capsules, drawn apart"),
-    paragraph(pairText),
-    pairRow,
-  ];
-  const nudging = [
-    html("h2", {}, "What the dimensions mean"),
-    paragraph(
-      `The decoder draws the image from the ${dimensions} numbers of one capsule. Add a little to one of them, and see what it stands for. Nobody chose these meanings: training found them.`,
-    ),
-    ...(CAVEATS[network.decoder] ? [html("p", { class: "note" }, CAVEATS[network.decoder])] : []),
-    box(
-      "controls",
-      label,
-      button("Reset", () => state.set({ nudges: null })),
-    ),
-    box("row", drawing.node, box("dimensions", sliders)),
-  ];
+  const [classes, apart] = [classChoice(), drawnApart()];
+  const drawing = new Heatmap(ROWS_AND_COLUMNS, { size: fit(200, 100) });
+  const nudging = box("nudging", drawing.node, box("dimensions", sliders));
   return {
-    nodes: network.readsPairs ? [...pairs, ...nudging] : [...nudging, ...pairs],
-    asked: () => ({ nudges: nudges() }),
-    show(view) {
-      label.show(state.text("class"));
+    title: "What the dimensions mean",
+    intro: [
+      paragraph(
+        `The decoder draws the image from the ${classDims} numbers of one capsule. Add a little to ` +
+          "one of them, and see what it stands for. Nobody chose these meanings: training found them.",
+      ),
+    ],
+    controls: [classes.node, button("Reset", () => state.set({ nudges: null }))],
+    figures:
+      network.readsPairs && state.text("card") === null ? [apart, nudging] : [nudging, apart],
+    notes: [whyNoDrawing() && note(whyNoDrawing()), differenceNote("decoder_output")],
+    async show(pass) {
+      const label = chosenClass(pass);
+      classes.show();
       sliders.forEach((each, dimension) => each.show(nudges()[dimension]));
-      drawing
-        .showPicture(view.drawing)
-        .describe(`Drawn from the capsule of ${network.classes[view.class]}`);
-      pairRow.hidden = input.asked().input.second === undefined;
-      const layers = view.apart.map((each, place) => tinted(each.drawing, TINTS[place]));
-      layers.forEach((layer, place) =>
-        apart[place].showPicture(layer).describe(network.classes[view.apart[place].class]),
-      );
-      const both = tinted(view.apart[0].drawing, TINTS[0]);
-      Object.assign(both.getContext("2d"), { globalCompositeOperation: "lighter" }).drawImage(
-        layers[1],
-        0,
-        0,
-      );
-      apart[2].showPicture(both).describe("Both");
+      drawing.showCanvas(imageCanvas(await pass.drawingOf(label, nudges()), network.drawnShape));
+      drawing.describe(`From the capsule of ${network.classes[label]}`);
+      apart.hidden = !network.readsPairs && overlay() === null;
+      if (!apart.hidden) await apart.show(pass);
     },
   };
 }

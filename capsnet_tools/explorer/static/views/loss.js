@@ -1,72 +1,73 @@
-// The margin loss, for a chosen label.
+// The margin loss, for a chosen label. The curves are the graph's own.
 
-import { captioned, chart, shownClasses } from "../charts.js";
+import { differenceNote, hasArticlesMargin } from "../article.js";
+import { captioned, chart, keyed, lengthText, shownClasses } from "../charts.js";
 import { ACCENT, MARK } from "../colours.js";
-import { box, choice, format, html, paragraph, table } from "../dom.js";
-import * as state from "../state.js";
+import { labelChoices } from "../controls.js";
+import { box, fit, format, html, paragraph, table } from "../dom.js";
+import { classCount, network } from "../network.js";
+import { most } from "../tensor.js";
 
-export default function loss(network) {
-  const [mPlus, mMinus, lambda] = network.margins;
-  const label = choice(
-    "The true label",
-    [["", "the network's answer"], ...network.classes.entries()],
-    (value) => state.set({ label: value }),
+const [mPlus, mMinus, lambda] = network.margins;
+const { present, absent } = network.costCurves;
+
+function costChart(shown, costs, pass) {
+  const top = most([...present, ...absent].map(([, cost]) => cost).concat(costs));
+  const plot = chart(
+    fit(400, 350),
+    fit(260, 170),
+    { title: "length", range: [0, 1], ticks: [0, mMinus, 0.5, mPlus, 1] },
+    { title: "cost", range: [0, top], ticks: [0, top / 2, top] },
   );
-  const [figures, total] = [box("row"), box("note")];
-  const lengths = Array.from({ length: 51 }, (_, place) => place / 50);
+  plot.line(present, ACCENT);
+  plot.line(absent, MARK);
+  for (const label of shown) {
+    const colour = pass.labels.includes(label) ? ACCENT : MARK;
+    plot.dot([pass.lengths[label], costs[label]], 5, colour, { stroke: "white" });
+  }
+  const dots =
+    shown.length === classCount
+      ? "Each class has a dot."
+      : `${shown.length} of the ${classCount} classes have a dot.`;
+  return captioned(plot.node, keyed("a true class", ACCENT), keyed("any other", MARK), dots);
+}
+
+export default function loss() {
+  const labels = labelChoices("True label");
+  const [figure, rows] = [html("div"), box("scrolls")];
+  const [margin, total] = [html("h3", { id: "margin-loss" }), paragraph()];
+  const articles =
+    `A true class pays for being shorter than ${mPlus}. Each other class pays for being longer than ` +
+    `${mMinus}, at ${lambda} times the price. Every class is judged on its own, which is why the ` +
+    "lengths need not add up to 1. ";
   return {
-    nodes: [
-      html("h2", {}, "The margin loss"),
-      paragraph(
-        `The true class pays for every bit by which its capsule is shorter than ${mPlus}. Each other class pays for being longer than ${mMinus}, at ${lambda} times the price. ` +
-          "Every class is judged on its own, which is why the lengths need not add up to 1. Choose a wrong label to see both costs.",
-      ),
-      box("controls", label),
-      figures,
-      total,
+    title: "The margin loss",
+    intro: [
+      paragraph(hasArticlesMargin ? articles : "", "Choose a wrong label to see both costs."),
     ],
-    show(view, result) {
-      label.show(state.text("label"));
-      const plot = chart(
-        480,
-        320,
-        { title: "length", range: [0, 1], ticks: [0, mMinus, 0.5, mPlus, 1] },
-        { title: "cost", range: [0, 0.85], ticks: [0, 0.2, 0.4, 0.6, 0.8] },
-      );
-      plot.line(
-        lengths.map((length) => [length, Math.max(0, mPlus - length) ** 2]),
-        ACCENT,
-      );
-      plot.line(
-        lengths.map((length) => [length, lambda * Math.max(0, length - mMinus) ** 2]),
-        MARK,
-      );
-      plot.text([0.14, 0.62], "the true class");
-      plot.text([0.88, 0.4], "any other class", "end");
-      const shown = [...new Set([...shownClasses(result.lengths), result.label])];
-      for (const each of shown) {
-        plot.dot([result.lengths[each], view.L[each]], 5, each === result.label ? ACCENT : MARK, {
-          stroke: "white",
-        });
-      }
-      const rows = shown.map((each) => [
-        network.classes[each],
-        each === result.label ? "1" : "0",
-        result.lengths[each].toFixed(3),
-        view.L[each].toFixed(5),
+    controls: labels.nodes,
+    figures: [box("stack", figure, box("note", margin, total)), rows],
+    notes: [differenceNote("T", "L", "loss")],
+    async show(pass) {
+      const names = ["L", "T", "margin_loss", "reconstruction_loss", "loss"];
+      const [costs, T, ...scalars] = (await pass.get(...names)).map(({ data }) => [...data]);
+      const [marginLoss, reconstruction, both] = scalars.map(([value]) => value);
+      const shown = [...new Set([...shownClasses(pass.lengths), ...pass.labels])];
+      labels.show();
+      figure.replaceChildren(costChart(shown, costs, pass));
+      const cells = shown.map((label) => [
+        html("bdi", {}, network.classes[label]),
+        String(T[label]),
+        lengthText(pass.lengths[label]),
+        format(costs[label]),
       ]);
-      figures.replaceChildren(
-        captioned(plot.node, "A dot for each class."),
-        box("scrolls", table(["Class", "T", "Length", "L"], rows)),
-      );
-      total.replaceChildren(
-        html("h3", { id: "margin-loss" }, `margin_loss = ${format(view.margin_loss, 4)}`),
-        paragraph(
-          network.ownLoss
-            ? `Your own loss gives ${format(view.loss, 4)}.`
-            : `loss = ${format(view.margin_loss, 4)} + ${format(view.alpha)} × the reconstruction loss ${format(view.reconstruction_loss, 4)} = ${format(view.loss, 4)}`,
-        ),
-      );
+      rows.replaceChildren(table(["Class", "T", "Length", "L"], cells));
+      margin.textContent = `margin_loss = ${format(marginLoss, 4)}`;
+      const isTheSum = Math.abs(marginLoss + network.alpha * reconstruction - both) <= 1e-4 * both;
+      const terms = [marginLoss, network.alpha, reconstruction].map((each) => format(each, 4));
+      total.textContent = isTheSum
+        ? `loss = ${terms[0]} + ${terms[1]} × ${terms[2]} for the drawing = ${format(both, 4)}`
+        : `This network's own loss gives ${format(both, 4)}.`;
     },
   };
 }

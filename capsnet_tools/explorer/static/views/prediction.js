@@ -1,56 +1,67 @@
 // One matrix times one capsule.
 
+import { arithmeticPanel } from "../arithmetic/panel.js";
+import { differenceNote } from "../article.js";
 import { largest } from "../colours.js";
-import { box, html, paragraph } from "../dom.js";
+import { capsuleSlider, chosenCapsule, chosenClass, classChoice } from "../controls.js";
+import { box, fit, paragraph } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { arithmeticPanel, capsuleSlider, classChoice, shapeOf } from "../shared.js";
-import * as state from "../state.js";
+import { capsuleDims, classDims, hasTiles } from "../network.js";
+import { ALL } from "../tensor.js";
+import { whyNoTiles } from "./tiles.js";
 
-export default function prediction(network, input) {
-  const arithmetic = arithmeticPanel(input);
-  const hasPredictions = network.views.includes("tiles");
-  const [dims, inputDims] = shapeOf(network, "W").slice(3);
+export default function prediction() {
+  const title = "One matrix times one capsule";
+  if (!hasTiles) return { title, whyNot: whyNoTiles };
+  const arithmetic = arithmeticPanel();
   let [shown, pointedRow] = [null, 0];
   function point(row) {
     pointedRow = row;
-    matrix.mark([row, 0, 1, shown.vector.length]);
+    matrix.mark([row, 0, 1, capsuleDims]);
     result.mark([row, 0]);
-    if (hasPredictions)
-      arithmetic.explain("caps2_predicted", [0, shown.capsule, shown.class, row, 0]);
+    return arithmetic.explain(
+      "caps2_predicted",
+      [0, shown.capsule, shown.label, row, 0],
+      shown.pass,
+    );
   }
-  const sizes = { size: 544, cell: 34 };
-  const matrix = new Heatmap({ ...sizes, caption: "Wij", onPoint: point });
-  const vector = new Heatmap({ ...sizes, caption: "ui", hasLegend: false });
-  const result = new Heatmap({ ...sizes, caption: "uji", hasLegend: false, onPoint: point });
-  const [capsule, label] = [capsuleSlider(network), classChoice(network)];
-  const sign = (text) => html("span", { class: "sign" }, text);
+  const sizes = { size: fit(288, 144), cell: fit(18, 9), hasLegend: false };
+  const matrix = new Heatmap(["output dimension", "input dimension"], {
+    ...sizes,
+    caption: "The matrix",
+    hasLegend: true,
+    onPoint: point,
+  });
+  const vector = new Heatmap(["input dimension", ""], { ...sizes, caption: "Capsule" });
+  const result = new Heatmap(["output dimension", ""], {
+    ...sizes,
+    caption: "Prediction",
+    onPoint: point,
+  });
+  const [capsules, classes] = [capsuleSlider(), classChoice()];
   return {
-    nodes: [
-      html("h2", {}, "One matrix times one capsule"),
+    title,
+    intro: [
       paragraph(
-        `A primary capsule describes a part in ${inputDims} numbers. Its matrix for a class turns them into the ${dims} numbers that the whole should have, if the part belongs to that class. ` +
-          "Each row of the matrix, times the capsule, gives one of them. Point at a row.",
-      ),
-      box("controls", capsule, label),
-      box(
-        "row product",
-        matrix.node,
-        sign("×"),
-        vector.node,
-        sign("="),
-        result.node,
-        hasPredictions ? arithmetic : null,
+        `A primary capsule describes a part in ${capsuleDims} numbers. Its matrix for a class turns ` +
+          `them into the ${classDims} numbers that the whole should have, if the part belongs to that ` +
+          "class. Each row of the matrix, times the capsule, gives one of them. Point at a row.",
       ),
     ],
-    show(view) {
-      shown = view;
-      capsule.follow(view.capsule);
-      label.show(state.text("class"));
-      const limit = largest([view.matrix, view.vector, view.prediction]);
-      matrix.show(view.matrix, "signed", limit);
-      vector.show(view.vector, "signed", limit);
-      result.show(view.prediction, "signed", limit);
-      point(pointedRow);
+    controls: [capsules, classes.node],
+    figures: [box("product", matrix.node, "×", vector.node, "=", result.node), arithmetic],
+    notes: [differenceNote("W")],
+    async show(pass) {
+      const [capsule, label] = [await chosenCapsule(pass), chosenClass(pass)];
+      const found = await pass.get("W", "caps1_output_tiled", "caps2_predicted");
+      const values = found.map((each) => each.pick(0, capsule, label, ALL, ALL));
+      shown = { capsule, label, pass };
+      capsules.show(capsule);
+      classes.show();
+      [matrix, vector, result].forEach((each, k) =>
+        each.show(values[k], "signed", largest(values)),
+      );
+      await point(pointedRow);
     },
   };
 }

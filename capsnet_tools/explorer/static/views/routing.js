@@ -1,159 +1,228 @@
 // Routing, round by round and beyond the trained number, with the softmax on either axis.
 
-import { captioned, chart, shownClasses } from "../charts.js";
+import { differenceNote } from "../article.js";
+import { captioned, chart, keyed, lengthText } from "../charts.js";
 import { ACCENT, MARK, css, largest, legend, scale } from "../colours.js";
-import { box, count, format, html, paragraph, table } from "../dom.js";
-import { Heatmap } from "../heatmap.js";
-import { capsuleCount, classChoice, link, pixelsOf, placeOf, roundPlayer } from "../shared.js";
+import { OUT_OF_TOUR, chosenClass, classChoice, link, roundPlayer } from "../controls.js";
+import { box, count, fit, format, html, paragraph, table } from "../dom.js";
+import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
+import { imageCanvas } from "../image/canvas.js";
+import {
+  byPlace,
+  capsuleCount,
+  classCount,
+  hasTiles,
+  layers,
+  network,
+  pixelsOf,
+  placeOf,
+} from "../network.js";
 import * as state from "../state.js";
+import { ALL, dot, lengthOf, most, placeOfMost, placesByFalling, range, sum } from "../tensor.js";
+import { whyNoTiles } from "./tiles.js";
 
-const ZERO_TO_ONE = { range: [0, 1], ticks: [0, 0.5, 1] };
+export const whyNoRounds = hasTiles
+  ? "The script's routing has been edited, so that the page cannot run it for further rounds."
+  : whyNoTiles;
+export const EXPERIMENTS =
+  "In our experiments, networks that were trained with one round, and so with equal couplings, did as well as those with more.";
+const LINE_COLOURS = [ACCENT, "#c2571a", "#2e8b57", "#8a94a3"];
+const STRONGEST = 5;
+const nameOf = (label) => network.classes[label];
 
-function byRound(network, title, round) {
-  const ticks = Array.from({ length: network.mostRounds }, (_, place) => place + 1);
-  const across = {
-    title: `round (trained with ${network.rounds})`,
-    range: [1, network.mostRounds],
-    ticks,
-  };
-  const plot = chart(300, 210, across, { title, ...ZERO_TO_ONE });
-  plot.upright(round, MARK);
-  return plot;
-}
-
-function lengthsChart(network, view, round) {
-  const plot = byRound(network, "length", round);
-  const others = shownClasses(view.lengths.at(-1)).filter((label) => label !== view.class);
-  for (const label of [...others, view.class]) {
-    const points = view.lengths.map((lengths, place) => [place + 1, lengths[label]]);
-    plot.line(points, label === view.class ? ACCENT : "#c3ccd8");
-    if (label === view.class) plot.text(points.at(-1), network.classes[label].slice(0, 4));
-  }
-  return captioned(plot.node, "The class capsules' lengths. The chosen class is blue.");
-}
-
-function spreadChart(network, view, round) {
-  const plot = byRound(network, "coupling", round);
-  ["#c9aed8", "#9560b0", "#4b0a6e"].forEach((colour, which) => {
-    plot.line(
-      view.spread.map((spread, place) => [place + 1, spread[which]]),
-      colour,
-    );
-  });
-  return captioned(
-    plot.node,
-    "All the couplings. From the top: the largest, the 99th percentile and the median.",
+/** Across: along the class capsule. Up: the direction in which the rest spreads most. */
+function inAPlane(predictions, capsule) {
+  const unit = (vector) => vector.map((value) => value / (lengthOf(vector) || 1));
+  const along = unit(capsule);
+  const rests = predictions.map((each) =>
+    each.map((value, k) => value - dot(each, along) * along[k]),
   );
+  let up = unit(rests[placeOfMost(rests.map(lengthOf))]);
+  for (let turn = 0; turn < 8; turn++) {
+    const shares = rests.map((rest) => dot(rest, up));
+    up = unit(up.map((_, k) => sum(rests.map((rest, i) => shares[i] * rest[k]))));
+  }
+  return predictions.map((each, i) => [dot(each, along), dot(rests[i], up)]);
 }
 
-function predictionsChart(view, colourOf) {
-  const reach = largest(view.points.map(([x, y]) => [x, y])) || 1;
+function predictionsChart(points, couplings, colourOf) {
+  const reach = largest(points) || 1;
   const axis = (title) => ({ title, range: [-reach, reach], ticks: [-reach, 0, reach] });
-  const plot = chart(300, 270, axis("along the class capsule"), axis("across it"));
+  const plot = chart(
+    fit(240, 175),
+    fit(200, 150),
+    axis("along the class capsule"),
+    axis("across it"),
+  );
   plot.upright(0, "#b9c2ce");
-  for (const [x, y, coupling] of view.points.toSorted((a, b) => a[2] - b[2])) {
-    const radius = 2 + (4 * coupling) / colourOf.high;
-    plot.dot([x, y], radius, css(colourOf(coupling)), { stroke: "#8d76a0", "stroke-width": 0.5 });
+  for (const i of placesByFalling(couplings).reverse()) {
+    const radius = 2 + 4 * Math.min(1, couplings[i] / colourOf.high);
+    plot.dot(points[i], radius, css(colourOf(couplings[i])), {
+      stroke: "#8d76a0",
+      "stroke-width": 0.5,
+    });
   }
   return plot.node;
 }
 
-function axisText(network, view, isWrong) {
-  const [capsules, classes] = [count(capsuleCount(network)), network.classes.length];
-  const sums = `One capsule's ${classes} couplings now add up to ${format(view.sums[0])}, and the ${capsules} couplings into this class to ${format(view.sums[1])}.`;
-  return isWrong
-    ? `Over axis 1, the ${capsules} capsules compete for each class, and no capsule has to choose between classes. The sum becomes an average, which is far shorter, so the lengths collapse. ${sums}`
-    : `Over axis 2, the classes: each primary capsule has a total of 1, and must choose how to divide it. ${sums}`;
+function lengthsChart(lengths, label, round) {
+  const rounds = range(lengths.length, 1);
+  const ticks = [...new Set([1, round, rounds.length])];
+  const plot = chart(
+    fit(240, 175),
+    fit(200, 150),
+    { title: `round (trained: ${network.rounds})`, range: [1, rounds.length], ticks },
+    { title: "length", range: [0, 1], ticks: [0, 0.5, 1] },
+  );
+  plot.upright(round, MARK);
+  const shown = [...new Set([label, ...placesByFalling(lengths.at(-1))])].slice(
+    0,
+    LINE_COLOURS.length,
+  );
+  shown.forEach((each, k) =>
+    plot.line(
+      rounds.map((r) => [r, lengths[r - 1][each]]),
+      LINE_COLOURS[k],
+    ),
+  );
+  const names = shown.map((each, k) => keyed(nameOf(each), LINE_COLOURS[k]));
+  return captioned(plot.node, "Class capsules: ", ...names);
 }
 
-export default function routing(network) {
-  const round = () =>
-    Math.min(network.mostRounds, Math.max(1, Math.round(state.number("round", network.rounds))));
-  const isWrong = () => state.text("axis") === "1";
-  const player = roundPlayer(network.mostRounds, round);
-  const label = classChoice(network);
+/** `first` and `now` are all the couplings, in round 1 and in this round. */
+function movementText(first, now, round) {
+  if (round === 1) return `Every coupling starts at ${format(first[0])}. Step on to see them move.`;
+  const unmoved = now.filter((value, k) => Math.abs(value / first[k] - 1) < 0.1).length;
+  return (
+    `Every coupling starts at ${format(first[0])}. In round ${round}, ${count(unmoved)} of the ` +
+    `${count(now.length)} are still within a tenth of that, and the largest is ${format(most(now))}.`
+  );
+}
+
+function changeText(lengths, label, round) {
+  const [first, now] = [lengths[0], lengths[round - 1]];
+  const [before, after] = [first, now].map((each) => nameOf(placeOfMost(each)));
+  const capsule = `The capsule of ${nameOf(label)}`;
+  if (round === 1) return `${capsule} has the length ${lengthText(now[label])}.`;
+  return (
+    `${capsule} has gone from the length ${lengthText(first[label])} to ${lengthText(now[label])}. ` +
+    (before === after
+      ? `The longest is still ${after}.`
+      : `The longest was ${before}, and is now ${after}.`)
+  );
+}
+
+function axisText(ofCapsule, ofClass, isWrong) {
+  const sums =
+    `One capsule's ${classCount} couplings add up to ${format(sum(ofCapsule))}, and the ` +
+    `${count(capsuleCount)} into this class to ${format(sum(ofClass))}.`;
+  return isWrong
+    ? `Over axis 1, each class divides 1 among all the primary capsules, so its sum is only an average. ${sums}`
+    : `Over axis 2, each primary capsule divides 1 among the classes. ${sums}`;
+}
+
+function strongestTable() {
+  const rows = range(Math.min(STRONGEST, capsuleCount)).map(() => range(4).map(() => html("span")));
+  const node = table(["Capsule", "Row, column", "Coupling", "Agreement"], rows);
+  let capsules = [];
+  const targets = rows.map(([cell], place) => {
+    const onclick = () =>
+      state.go({ view: "prediction", capsule: capsules[place], ...OUT_OF_TOUR });
+    return cell.appendChild(html("button", { onclick }));
+  });
+  node.show = (strongest, couplings, agreements) => {
+    capsules = strongest;
+    rows.forEach(([, place, coupling, agreement], k) => {
+      targets[k].textContent = strongest[k];
+      place.textContent = layers.length ? placeOf(strongest[k]).slice(0, 2).join(", ") : "none";
+      coupling.textContent = format(couplings[strongest[k]]);
+      agreement.textContent = format(agreements[strongest[k]], 2);
+    });
+  };
+  return node;
+}
+
+export default function routing() {
+  const title = "Routing by agreement";
+  if (!network.stages.rounds) return { title, whyNot: whyNoRounds };
+  const [mostRounds] = network.stages.rounds.outputs.couplings;
+  const [player, classes] = [roundPlayer("round", mostRounds, network.rounds), classChoice()];
   const wrongAxis = html("input", {
     type: "checkbox",
     onchange: () => state.set({ axis: wrongAxis.checked ? 1 : null }),
   });
-  const [scatter, strongest, axisNote, movement] = [
-    html("div"),
-    html("div"),
-    paragraph(),
-    paragraph(),
-  ];
-  const key = legend();
-  const places = new Heatmap({ size: 230, caption: "The strongest coupling at each place" });
-  const image = new Heatmap({ size: 230, caption: "The pixels behind the three strongest" });
-  const charts = box("row");
+  const [scatter, growth, key, strongest] = [html("div"), html("div"), legend(), strongestTable()];
+  const [movement, axis] = [html("p", { id: "movement" }), html("p", { id: "axis" })];
+  const size = fit(150, 130);
+  const places = new Heatmap(ROWS_AND_COLUMNS, {
+    size,
+    caption: "Each place's strongest coupling",
+  });
+  const image = new Heatmap(ROWS_AND_COLUMNS, { size, caption: "The pixels behind the strongest" });
+  const caption = html("figcaption", {}, "Predictions, by coupling");
   return {
-    nodes: [
-      html("h2", {}, "Routing by agreement"),
+    title,
+    intro: [
       paragraph(
-        "A class capsule is a weighted sum of predictions. Each round, a prediction that points the way the sum does gets a larger coupling, and so pulls the sum further its way. ",
+        "A class capsule is a weighted sum of predictions. Each round, a prediction that points the " +
+          `way the sum does gets a larger coupling. ${EXPERIMENTS} `,
         link("Try it in two dimensions.", { view: "toy" }),
       ),
-      box(
-        "controls",
-        player.nodes,
-        label,
-        html("label", { class: "control" }, wrongAxis, "Softmax over the wrong axis"),
-      ),
-      box(
-        "row",
-        box("note", html("h3", {}, "Which axis does the softmax take?"), axisNote),
-        box("note", html("h3", {}, "Most couplings hardly move"), movement),
-      ),
-      box(
-        "row",
-        html(
-          "figure",
-          {},
-          scatter,
-          key,
-          html(
-            "figcaption",
-            {},
-            "Each prediction for this class, coloured by its coupling. Those far to the right agree.",
-          ),
-        ),
-        places.node,
-        image.node,
-      ),
-      charts,
     ],
-    asked: () => ({ round: round(), wrongAxis: isWrong() }),
-    show(view, result) {
+    controls: [
+      player.nodes,
+      classes.node,
+      html("label", { class: "control" }, wrongAxis, "Softmax over the wrong axis"),
+    ],
+    figures: [
+      box("row", html("figure", {}, scatter, caption, key), growth),
+      box("note", movement, axis),
+    ],
+    notes: [differenceNote("routing_weights")],
+    more: [
+      box(
+        "row",
+        html("div", {}, html("h3", {}, "The strongest couplings to this class"), strongest),
+        layers.length ? [places.node, image.node] : [],
+      ),
+    ],
+    async show(pass) {
+      const [round, label, isWrong] = [
+        player.current(),
+        chosenClass(pass),
+        state.text("axis") === "1",
+      ];
+      const traced = await pass.trace(isWrong ? "wrong_rounds" : "rounds");
+      const [couplings, capsules, agreements] = await traced.get(
+        "couplings",
+        "capsules",
+        "agreements",
+      );
+      const [predictions] = await pass.get("caps2_predicted");
+      const lengths = capsules.pick(ALL, ALL, ALL).map((each) => each.map(lengthOf));
+      const [first, now] = [0, round - 1].map((r) => couplings.pick(r, ALL, ALL).flat());
+      const toClass = couplings.pick(round - 1, ALL, label);
+      const toAgree = agreements.pick(round - 1, ALL, label);
+      const order = range(capsuleCount).sort(
+        (a, b) => toClass[b] - toClass[a] || toAgree[b] - toAgree[a],
+      );
+
       player.show();
-      label.show(state.text("class"));
-      wrongAxis.checked = isWrong();
-      const limit = isWrong() ? largest(view.places) : 1;
+      classes.show();
+      wrongAxis.checked = isWrong;
+      // The scale always reaches past equal couplings, so that those of the wrong axis look small.
+      const limit = Math.max(Math.min(1, 3 / classCount), most(toClass));
       const colourOf = scale("coupling", limit);
       key.show(colourOf);
-      scatter.replaceChildren(predictionsChart(view, colourOf));
-      places.show(view.places, "coupling", limit);
-      image
-        .showPicture(result.image)
-        .mark(...view.strongest.slice(0, 3).map(([capsule]) => pixelsOf(network, capsule)));
-      const rows = view.strongest
-        .slice(0, 6)
-        .map(([capsule, coupling, agreement]) => [
-          link(String(capsule), { view: network.ownStem ? "prediction" : "capsules", capsule }),
-          placeOf(network, capsule).slice(0, 2).join(", "),
-          format(coupling),
-          format(agreement, 2),
-        ]);
-      strongest.replaceChildren(table(["Capsule", "Place", "Coupling", "Agreement"], rows));
-      charts.replaceChildren(
-        lengthsChart(network, view, round()),
-        spreadChart(network, view, round()),
-        strongest,
-      );
-      axisNote.textContent = axisText(network, view, isWrong());
-      const [, nearlyAll, most] = view.spread[round() - 1];
-      movement.textContent =
-        `Every coupling starts at ${format(view.start)}. In round ${round()}, ${format(100 * view.unmoved)}% are still within a tenth of that, ` +
-        `99% are at most ${format(nearlyAll)}, and the largest is ${format(most)}.`;
+      const points = inAPlane(predictions.pick(0, ALL, label, ALL), capsules.pick(0, label, ALL));
+      scatter.replaceChildren(predictionsChart(points, toClass, colourOf));
+      growth.replaceChildren(lengthsChart(lengths, label, round));
+      movement.textContent = `${movementText(first, now, round)} ${changeText(lengths, label, round)}`;
+      axis.textContent = axisText(couplings.pick(round - 1, order[0], ALL), toClass, isWrong);
+      strongest.show(order, toClass, toAgree);
+      if (!layers.length) return;
+      places.show(byPlace(toClass, most), "coupling", limit);
+      image.showCanvas(imageCanvas(pass.image)).mark(pixelsOf(order[0]));
     },
   };
 }

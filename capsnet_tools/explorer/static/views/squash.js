@@ -1,67 +1,100 @@
-// What squash does to a length.
+// What squash does to a length. The curve is the graph's own.
 
+import { differenceNote, hasArticlesSquash } from "../article.js";
 import { captioned, chart } from "../charts.js";
 import { ACCENT, MARK, largest } from "../colours.js";
-import { box, code, format, html, paragraph, slider } from "../dom.js";
+import { capsuleSlider, chosenCapsule } from "../controls.js";
+import { box, code, fit, format, html, paragraph, slider } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { capsuleSlider } from "../shared.js";
+import { hasTiles, inRound, network, tensorNamed } from "../network.js";
 import * as state from "../state.js";
+import { ALL, lengthOf, most, placeOfMost, range } from "../tensor.js";
 
-export default function squash(network) {
-  const length = slider("Try a length", { max: 5, step: 0.05 }, (value) =>
-    state.set({ length: value }),
+const TRIED = { max: 5, step: 0.05 };
+const pairs = (before, after) => before.map((vector, k) => [vector, after[k]].map(lengthOf));
+
+async function classLengths(pass) {
+  const sums = inRound("weighted_sum", network.rounds);
+  if (!hasTiles || !tensorNamed(sums)) return [];
+  const [before] = await pass.get(sums);
+  return pairs(before.pick(0, 0, ALL, ALL), pass.capsules.pick(0, 0, ALL, ALL));
+}
+
+function axesFor(points) {
+  const step = Math.max(1, Math.ceil(most(points.map(([before]) => before)) / 5));
+  const curve = network.squashCurve.filter(([before]) => before <= 5 * step);
+  const top = Math.max(1, most([...curve, ...points].map(([, after]) => after)));
+  const plot = chart(
+    fit(460, 350),
+    fit(290, 190),
+    { title: "length before", range: [0, 5 * step], ticks: range(6).map((k) => k * step) },
+    { title: "length after", range: [0, top], ticks: [0, top / 2, top] },
   );
-  const chosen = capsuleSlider(network);
-  const curve = html("div");
-  const vectors = new Heatmap({ size: 352 });
+  plot.line(curve, "#b9c2ce");
+  return plot;
+}
+
+export default function squash() {
+  if (!network.squashCurve) {
+    const whyNot = `This network's primary capsules come from ${network.parts.primary_capsules}.`;
+    return { title: "Squash", whyNot };
+  }
+  const length = slider("Try a length", TRIED, (value) => state.set({ length: value }));
+  const [chosen, figure] = [capsuleSlider(), html("div")];
+  const vectors = range(2).map(
+    () => new Heatmap(["", "dimension"], { size: 272, hasLegend: false }),
+  );
+  const articles = [
+    "A capsule's length is to say how sure it is, so it must lie between 0 and 1. Squash gives a vector s the length ",
+    code("‖s‖² / (1 + ‖s‖²)"),
+    ". All the values of a vector are multiplied by the same factor.",
+  ];
   return {
-    nodes: [
-      html("h2", {}, "Squash changes the length, and keeps the direction"),
-      paragraph(
-        "A capsule's length is to say how sure it is, so it must lie between 0 and 1. Squash gives a vector s the length ",
-        code("‖s‖² / (1 + ‖s‖²)"),
-        ". Short vectors shrink to almost nothing, and long ones stop just short of 1. All the values of a vector are multiplied by the same factor.",
-      ),
-      box("controls", length, chosen),
-      box("row", curve, vectors.node),
+    title: hasArticlesSquash
+      ? "Squash changes the length, and keeps the direction"
+      : "This network's squash",
+    intro: [
+      hasArticlesSquash
+        ? paragraph(...articles)
+        : paragraph("The curve is what this network's own squash does to a vector along one axis."),
     ],
-    show(view, result) {
-      const tried =
-        view.curve[Math.min(100, Math.max(0, Math.round(20 * state.number("length", 1))))];
-      length.follow(tried[0]);
-      chosen.follow(view.capsule);
-      const plot = chart(
-        540,
-        340,
-        { title: "length before", range: [0, 5], ticks: [0, 1, 2, 3, 4, 5] },
-        { title: "length after", range: [0, 1], ticks: [0, 0.25, 0.5, 0.75, 1] },
-      );
-      plot.line(view.curve, "#b9c2ce");
-      const inView = ([before]) => before <= 5;
-      for (const point of view.primary.filter(inView))
-        plot.dot(point, 2.5, ACCENT, { opacity: 0.35 });
-      for (const point of view.classes.filter(inView))
-        plot.dot(point, 5, "white", { stroke: "#1c2430", "stroke-width": 1.5 });
-      const winner = view.classes[result.answer];
-      if (inView(winner))
-        plot.text([winner[0], winner[1] - 0.06], `class ${network.classes[result.answer]}`);
+    controls: [length, chosen],
+    figures: [
+      figure,
+      box(
+        "stack",
+        vectors.map((each) => each.node),
+      ),
+    ],
+    notes: [differenceNote("caps1_output")],
+    async show(pass) {
+      const capsule = await chosenCapsule(pass);
+      const found = await pass.get("caps1_raw", "caps1_output");
+      const [before, after] = found.map((each) => each.pick(0, ALL, ALL));
+      const [primary, classes] = [pairs(before, after), await classLengths(pass)];
+      const asked = state.number("length", 0, TRIED.max, 1);
+      const nearness = network.squashCurve.map(([each]) => -Math.abs(each - asked));
+      const tried = network.squashCurve[placeOfMost(nearness)];
+      length.show(tried[0]);
+      chosen.show(capsule);
+
+      const plot = axesFor([...primary, ...classes]);
+      for (const point of primary) plot.dot(point, 2.5, ACCENT, { opacity: 0.35 });
+      const ring = { stroke: "#1c2430", "stroke-width": 1.5 };
+      for (const point of classes) plot.dot(point, 5, "white", ring);
+      plot.dot(primary[capsule], 5, MARK, { class: "chosen" });
       plot.line([[tried[0], 0], tried, [0, tried[1]]], MARK, { "stroke-dasharray": "4 3" });
-      plot.text(
-        [tried[0], 0.05],
-        `${format(tried[0])} becomes ${format(tried[1], 2)}`,
-        tried[0] > 3.5 ? "end" : "start",
-      );
-      curve.replaceChildren(
-        captioned(
-          plot.node,
-          "Blue dots are this image's primary capsules, and rings are its class capsules.",
-        ),
-      );
-      const [before, after] = view.primary[view.capsule];
-      vectors.show(view.vectors, "signed", largest(view.vectors));
-      vectors.describe(
-        `Capsule ${view.capsule} before squash (above, length ${format(before)}) and after it (below, length ${format(after)}).`,
-      );
+      const caption = [
+        `A length of ${format(tried[0])} becomes ${format(tried[1], 2)}. `,
+        "The dots are this image's primary capsules, with the chosen one in orange. ",
+        classes.length ? "The rings are its class capsules." : "",
+      ];
+      figure.replaceChildren(captioned(plot.node, ...caption));
+      [before, after].forEach((capsules, k) => {
+        const when = ["Before", "After"][k];
+        vectors[k].show([capsules[capsule]], "signed", largest(before[capsule]));
+        vectors[k].describe(`${when} squash, its length is ${format(primary[capsule][k])}.`);
+      });
     },
   };
 }

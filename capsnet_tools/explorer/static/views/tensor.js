@@ -1,25 +1,37 @@
 // One named tensor: its code, its axes, any slice of its values, and the arithmetic of each.
 
+import { arithmeticPanel } from "../arithmetic/panel.js";
+import { differenceNote } from "../article.js";
+import { chosenCapsule, chosenClass, tensorLink } from "../controls.js";
 import { DESCRIPTIONS } from "../descriptions.js";
-import { box, choice, html, paragraph, slider } from "../dom.js";
+import { box, choice, fit, html, paragraph, slider } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { arithmeticPanel, tensorLink } from "../shared.js";
+import { capsuleCount, classCount, network, tensorNamed } from "../network.js";
 import * as state from "../state.js";
+import { ALL, placeOfMost, range, sum } from "../tensor.js";
 
+const WINDOW = 32; // of a long axis, when two axes are shown
 const PIXELS = ["X", "X_flat", "decoder_output"];
 
 function axisName({ axes, shape }, axis) {
   if (axes[axis]) return axes[axis];
   if (shape[axis] === 1) return "spare axis";
+  if (!axes.some(Boolean)) return `axis ${axis}`; // nobody has said what a part's axes count
   const isMatrix = shape.at(-1) > 1 && shape.at(-2) > 1 && !axes.at(-2);
   if (isMatrix) return axis === shape.length - 1 ? "input dimension" : "output dimension";
   return "dimension";
 }
 
-function kindOf(tensor, lowest) {
-  if (PIXELS.includes(tensor.family)) return "pixel";
-  if (tensor.family === "routing_weights") return "coupling";
-  return lowest < 0 ? "signed" : "size";
+/** The name in the address of an axis that all the views share a place on. */
+function sharedKey({ axes, shape }, axis) {
+  if (axes[axis] === "primary capsule" && shape[axis] === capsuleCount) return "capsule";
+  return axes[axis] === "class" && shape[axis] === classCount ? "class" : null;
+}
+
+function kindOf({ family }, values) {
+  if (PIXELS.includes(family)) return "pixel";
+  if (family === "routing_weights") return "coupling";
+  return values.flat().some((value) => value < 0) ? "signed" : "size";
 }
 
 const sourceNodes = ({ line, text }) => [
@@ -31,121 +43,140 @@ const sourceNodes = ({ line, text }) => [
   html("pre", { tabindex: 0 }, text),
 ];
 
-export default function tensorView(network, input) {
-  const place = Math.max(
-    0,
-    network.tensors.findIndex((each) => each.name === state.text("tensor")),
+function picker(tensor) {
+  const place = network.tensors.indexOf(tensor);
+  const [before, after] = [network.tensors[place - 1], network.tensors[place + 1]];
+  const names = choice(
+    "Tensor",
+    network.tensors.map((each) => [each.name, each.name]),
+    (chosen) => state.go({ tensor: chosen, shown: null, at: null }),
   );
-  const tensor = network.tensors[place];
-  const { name, shape, axes, source } = tensor;
-  const long = [...shape.keys()].filter((axis) => shape[axis] > 1);
+  names.show(tensor.name);
+  return [
+    names,
+    before && tensorLink(before.name, "← before"),
+    after && tensorLink(after.name, "next →"),
+  ];
+}
+
+export default function tensorView() {
+  const name = state.text("tensor") ?? "X";
+  const tensor = tensorNamed(name);
+  if (!tensor) return { title: "No such tensor", whyNot: `This network has no tensor ${name}.` };
+  const { shape, axes, source } = tensor;
+  const long = range(shape.length).filter((axis) => shape[axis] > 1);
   const usual = axes.includes("row") ? [1, 2] : long.slice(-2);
   const at = () => state.numbers("at", shape.length) ?? shape.map(() => null);
   const shown = () => {
     const chosen = state.numbers("shown", 2);
     return chosen?.every((axis) => long.includes(axis)) && chosen[0] !== chosen[1] ? chosen : usual;
   };
+  const spanOf = (axis) =>
+    shown().length === 1 || ["row", "column"].includes(axes[axis])
+      ? shape[axis]
+      : Math.min(shape[axis], WINDOW);
   // One long axis is wrapped into rows: pixels at the image's own width.
-  const wrap =
-    axes.at(-1) === "pixel"
-      ? network.drawnShape[1] * network.drawnShape[2]
-      : shape[long[0]] > 256
-        ? 32
-        : 16;
+  const pixelsInRow = network.drawnShape[1] * network.drawnShape[2];
+  const wrap = axes.at(-1) === "pixel" ? pixelsInRow : shape[long[0]] > 256 ? 32 : 16;
 
-  const arithmetic = arithmeticPanel(input);
-  let starts = null;
-  let pointed = null;
+  /** For each axis, the place that is held, or around which a window is shown. */
+  async function placesIn(values, pass) {
+    const shared = { capsule: chosenCapsule, class: chosenClass };
+    const totalOf = (map) => sum(values.pick(0, ALL, ALL, map).flat());
+    const placeOn = async (given, axis) => {
+      if (sharedKey(tensor, axis)) return shared[sharedKey(tensor, axis)](pass);
+      if (given !== null) return Math.min(values.shape[axis] - 1, Math.max(0, Math.round(given)));
+      return axes[axis] === "map" ? placeOfMost(range(shape[axis]).map(totalOf)) : 0;
+    };
+    return Promise.all(at().map(placeOn));
+  }
+
+  const arithmetic = arithmeticPanel();
+  let [current, pointed] = [null, null];
   function point(row, column) {
-    const index = [...starts];
+    const index = [...current.starts];
     const [down, across] = shown();
     if (across !== undefined)
       [index[down], index[across]] = [index[down] + row, index[across] + column];
     else if (down !== undefined) index[down] = row * wrap + column;
-    if (index.some((each, axis) => each >= (shape[axis] ?? 1))) return;
+    if (index.some((place, axis) => place >= (shape[axis] ?? Infinity))) return;
     pointed = [row, column];
-    values.mark(pointed);
-    arithmetic.explain(name, index);
+    heatmap.mark(pointed);
+    return arithmetic.explain(name, index, current.pass);
   }
-  const values = new Heatmap({ size: 560, cell: long.length ? 46 : 90, onPoint: point });
-  if (axes.includes("row") || axes.at(-1) === "pixel") values.size = 420;
+  const size = usual.length === 2 || axes.at(-1) === "pixel" ? fit(280, 150) : fit(360, 300);
+  const heatmap = new Heatmap([], { size, cell: long.length ? 46 : 70, onPoint: point });
 
   const sliders = long.map((axis) =>
-    slider(axisName(tensor, axis), { max: shape[axis] - 1 }, (value) =>
-      state.set({ at: at().with(axis, value).join() }),
-    ),
+    slider(axisName(tensor, axis), { max: shape[axis] - 1 }, (value) => {
+      const key = sharedKey(tensor, axis);
+      state.set(key ? { [key]: value } : { at: at().with(axis, value).join() });
+    }),
   );
   const directions = ["Down", "Across"].map((label, side) =>
     choice(
       label,
       long.map((axis) => [axis, axisName(tensor, axis)]),
       (value) => {
-        const pair = shown().includes(Number(value))
-          ? shown().toReversed()
-          : shown().with(side, value);
+        const isShown = shown().includes(Number(value));
         pointed = null;
-        state.set({ shown: pair.join() });
+        state.set({ shown: (isShown ? shown().toReversed() : shown().with(side, value)).join() });
       },
     ),
   );
-  const picker = choice(
-    "Tensor",
-    network.tensors.map((each) => [each.name, each.name]),
-    (chosen) => state.go({ tensor: chosen, shown: null, at: null }),
-  );
-  picker.show(name);
-  const [before, after] = [network.tensors[place - 1], network.tensors[place + 1]];
 
+  function slice(values, starts) {
+    const [down, across] = shown();
+    const span = (axis) =>
+      `${axisName(tensor, axis)} ${starts[axis]} to ${starts[axis] + spanOf(axis) - 1}`;
+    const choices = starts.map((start, axis) =>
+      shown().includes(axis) ? [start, spanOf(axis)] : start,
+    );
+    const picked = values.pick(...choices);
+    if (down === undefined) return [[[picked]], ["", "one value"]];
+    if (across === undefined) {
+      const rows = range(Math.ceil(picked.length / wrap));
+      const wrapped = rows.map((row) => picked.slice(row * wrap, (row + 1) * wrap));
+      return [wrapped, [rows.length > 1 ? `rows of ${wrap}` : "", span(down)]];
+    }
+    const matrix = down < across ? picked : picked[0].map((_, k) => picked.map((line) => line[k]));
+    return [matrix, [span(down), span(across)]];
+  }
+
+  const isTouring = state.text("card") !== null;
+  const sizes = shape.map((size, axis) =>
+    html("span", {}, html("b", {}, String(size ?? "B")), axisName(tensor, axis)),
+  );
   return {
-    nodes: [
-      box(
-        "controls",
-        picker,
-        before && tensorLink(before.name, `← ${before.name}`),
-        after && tensorLink(after.name, `${after.name} →`),
-      ),
-      html("h2", {}, name),
-      paragraph(DESCRIPTIONS[tensor.family] ?? "This was added to the article's graph."),
-      box(
-        "axes",
-        shape.map((size, axis) =>
-          html("span", {}, html("b", {}, String(size ?? "B")), axisName(tensor, axis)),
-        ),
-      ),
-      ...(source ? sourceNodes(source) : []),
-      box("controls", long.length > 1 ? directions : [], sliders),
-      box("row", values.node, arithmetic),
+    title: name,
+    intro: [paragraph(DESCRIPTIONS[tensor.family] ?? "This was added to the article's graph.")],
+    controls: [
+      isTouring ? null : box("controls", picker(tensor), long.length > 1 ? directions : []),
+      box("axes", isTouring ? html("code", {}, name) : null, sizes),
+      sliders,
     ],
-    asked: () => ({ tensor: name, shown: shown(), at: at() }),
-    show(view) {
-      starts = view.at;
-      const [first] = view.values;
-      const wrapped = Array.from({ length: Math.ceil(first.length / wrap) }, (_, row) =>
-        first.slice(row * wrap, (row + 1) * wrap),
+    figures: [heatmap.node, arithmetic],
+    notes: [differenceNote(name)],
+    more: source ? sourceNodes(source) : [],
+    async show(pass) {
+      const [values] = await pass.get(name);
+      const places = await placesIn(values, pass);
+      const starts = places.map((place, axis) =>
+        shown().includes(axis) ? Math.min(place, shape[axis] - spanOf(axis)) : place,
       );
-      const matrix = long.length === 1 && !axes.includes("row") ? wrapped : view.values;
-      const kind = kindOf(tensor, view.range[0]);
-      values.show(matrix, kind, kind === "pixel" ? 1 : undefined);
-      const lengths = shown().length === 2 ? [matrix.length, first.length] : [first.length];
-      const spans = shown().map(
-        (axis, side) =>
-          `${axisName(tensor, axis)} ${starts[axis]} to ${starts[axis] + lengths[side] - 1}`,
-      );
-      const layout =
-        spans.length === 2
-          ? `Down: ${spans[0]}. Across: ${spans[1]}.`
-          : spans.map((span) => `In reading order: ${span}.`).join();
-      values.describe(`${layout} Point at a value, or use the arrow keys.`);
+      const [matrix, names] = slice(values, starts);
+      const kind = kindOf(tensor, matrix);
+      const limit = { pixel: 1, coupling: Math.max(2 / classCount, ...matrix.flat()) }[kind];
+      Object.assign(heatmap, { axes: names }).show(matrix, kind, limit);
       directions.forEach((control, side) => control.show(shown()[side]));
       long.forEach((axis, number) => {
-        sliders[number].hidden = lengths[shown().indexOf(axis)] === shape[axis];
-        sliders[number].follow(starts[axis]);
+        sliders[number].hidden = shown().includes(axis) && spanOf(axis) === shape[axis];
+        sliders[number].show(places[axis]);
       });
-      const sizes = matrix.flat().map(Math.abs);
-      const strongest = sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)));
-      point(
-        ...(pointed ?? [Math.floor(strongest / matrix[0].length), strongest % matrix[0].length]),
-      );
+      current = { starts, pass };
+      const strongest = placeOfMost(matrix.flat().map(Math.abs));
+      const columns = matrix[0].length;
+      await point(...(pointed ?? [Math.floor(strongest / columns), strongest % columns]));
     },
   };
 }

@@ -1,84 +1,112 @@
 // What each tile copies, and why.
 
-import { largest, legend, scale } from "../colours.js";
-import { box, count, html, paragraph, table } from "../dom.js";
+import { shownClasses } from "../charts.js";
+import { largest } from "../colours.js";
+import { capsuleSlider, chosenCapsule, tensorLink } from "../controls.js";
+import { box, code, count, fit, html, note, paragraph } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
-import { capsuleCount, capsuleSlider, shapeOf, shapeText, tensorLink } from "../shared.js";
+import {
+  capsuleCount,
+  classCount,
+  hasTiles,
+  network,
+  shapeOf,
+  shapeText,
+  tensorNamed,
+} from "../network.js";
+import { ALL } from "../tensor.js";
 
-export default function tiles(network) {
-  const classes = network.classes.length;
-  const chosen = capsuleSlider(network);
-  const pairs = box("row");
-  const key = legend();
-  const reasons = [
-    ["W_tiled", "W", "for each image", "Every image meets the same matrices"],
-    [
-      "caps1_output_tiled",
-      "caps1_output_tile",
-      "for each class",
-      "Every class's matrix meets the same capsule",
-    ],
-    [
-      "caps2_output_round_1_tiled",
-      "caps2_output_round_1",
-      "for each primary capsule",
-      "Every prediction is compared with the same result",
-    ],
-  ].filter(([name]) => network.tensors.some((tensor) => tensor.name === name));
-  const rows = reasons.map(([name, source, copies, why]) => [
-    tensorLink(name),
-    html(
-      "span",
-      { class: "shape" },
-      `${shapeText(shapeOf(network, source))} →`,
-      html("br"),
-      shapeText(shapeOf(network, name)),
-    ),
-    `A copy ${copies}. ${why}.`,
-  ]);
-  const small = (values, limit) =>
-    new Heatmap({ cell: 9, hasLegend: false }).show(values, "signed", limit).node;
+export const whyNoTiles = `This network's routing is ${network.routing}, which does without the article's tiles and rounds.`;
+const REASONS = {
+  W_tiled: "A copy for each image: every image meets the same matrices.",
+  caps1_output_tiled: "A copy for each class: every class's matrix meets the same capsule.",
+  caps2_output_round_1_tiled:
+    "A copy for each primary capsule: every prediction is compared with the same result.",
+};
+const MATRIX = ["output", "input"]; // dimensions
+
+function small(axes, values, limit, caption = "") {
+  const heatmap = new Heatmap(axes, {
+    size: fit(128, 64),
+    cell: fit(8, 4),
+    hasLegend: false,
+    caption,
+  });
+  return heatmap.show(values, "signed", limit).node;
+}
+
+export default function tiles() {
+  if (!hasTiles) return { title: "Why tile?", whyNot: whyNoTiles };
+  const [chosen, byClass, byImage] = [capsuleSlider(), box("row"), box("product")];
+  const rows = Object.entries(REASONS)
+    .filter(([name]) => tensorNamed(name)?.copyOf)
+    .map(([name, why]) => {
+      const [before, after] = [tensorNamed(name).copyOf.name, name].map((each) =>
+        shapeText(shapeOf(each)),
+      );
+      return paragraph(tensorLink(name), " ", code(`${before} → ${after}`), html("br"), why);
+    });
   return {
-    nodes: [
-      html("h2", {}, "Why tile?"),
+    title: "Why tile?",
+    intro: [
       paragraph(
-        `Each image needs ${count(capsuleCount(network))} × ${classes} small products: every primary capsule with its matrix for every class. ` +
-          "One matmul can do them all, but it only multiplies what stands at the same place in its two inputs. So each input is copied along the axis that it lacks, until the two line up.",
-      ),
-      box("scrolls", table(["Tensor", "Shape", "Why"], rows)),
-      box("controls", chosen),
-      paragraph(
-        "Here is one capsule at work. The matrices differ from class to class. The short column is the same each time: that is the tile.",
-      ),
-      pairs,
-      key,
-      html(
-        "p",
-        { class: "note" },
-        "Tiling learns nothing and changes no number. It only spends memory to keep the code short. With --fast, capsnet gets the same class capsules without any copies.",
+        `Each image needs ${count(capsuleCount)} × ${classCount} small products: every primary ` +
+          "capsule with its matrix for every class. The article does them all in one matmul. So it " +
+          "copies each input along the axis that it lacks, until the two line up.",
       ),
     ],
-    show(view) {
-      chosen.follow(view.capsule);
-      const limit = largest([view.matrices, view.copies, view.predictions]);
-      key.show(scale("signed", limit));
-      const products = view.matrices.map((matrix, label) =>
+    controls: [chosen],
+    figures: [
+      html(
+        "div",
+        {},
+        html("h3", {}, "Each class has its own matrix, and a copy of the capsule"),
+        byClass,
+      ),
+      html("div", {}, html("h3", {}, "Each image of a batch has a copy of the matrices"), byImage),
+    ],
+    more: [
+      rows,
+      note(
+        "The matmul of the article's TensorFlow needed the copies. Today's broadcasts, and would " +
+          "give the same without them. They change no number, and only cost memory: with --fast, " +
+          "capsnet makes none.",
+      ),
+    ],
+    async show(pass) {
+      const capsule = await chosenCapsule(pass);
+      const found = await pass.get("W", "caps1_output_tiled", "caps2_predicted");
+      const [answer] = pass.answers;
+      const others = shownClasses(pass.lengths).filter((label) => label !== answer);
+      const labels = [answer, ...others].slice(0, fit(3, 2));
+      const values = labels.map((label) =>
+        found.map((each) => each.pick(0, capsule, label, ALL, ALL)),
+      );
+      const limit = largest(values);
+      chosen.show(capsule);
+      const products = values.map(([matrix, copy, prediction], place) =>
         html(
           "div",
           {},
-          html("h3", { dir: "auto" }, `Class ${network.classes[label]}`),
           html(
-            "div",
-            { class: "thumbnail" },
-            small(matrix, limit),
+            "span",
+            { class: "soft" },
+            "Class ",
+            html("bdi", {}, network.classes[labels[place]]),
+          ),
+          box(
+            "product",
+            small(MATRIX, matrix, limit),
             "×",
-            small(view.copies[label], limit),
+            small(["input", ""], copy, limit),
             "=",
-            small(view.predictions[label], limit),
+            small(["output", ""], prediction, limit),
           ),
         ),
       );
-      pairs.replaceChildren(...products);
+      byClass.replaceChildren(...products);
+      const copy = (caption) => small(MATRIX, values[0][0], limit, caption);
+      byImage.replaceChildren(copy("in W"), "→", ...["image 0", "image 1", "image 2"].map(copy));
     },
   };
 }

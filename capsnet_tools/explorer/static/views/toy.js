@@ -1,16 +1,21 @@
 // The same routing on six capsules, two classes and two dimensions, with predictions to drag.
 
 import { ACCENT, css, legend, scale } from "../colours.js";
-import { box, button, html, paragraph, svg } from "../dom.js";
-import { roundPlayer } from "../shared.js";
+import { roundPlayer } from "../controls.js";
+import { box, button, fit, html, paragraph, svg } from "../dom.js";
+import { network } from "../network.js";
+import { StageRun } from "../pass.js";
 import * as state from "../state.js";
+import { ALL, lengthOf } from "../tensor.js";
+import { whyNoRounds } from "./routing.js";
 
 // By capsule and class, x and y. They agree on the first class, and not on the second.
 const USUAL = [
   0.6, 0.6, 0.8, -0.3, 0.8, 0.4, -0.6, 0.6, 0.4, 0.8, 0.1, -0.8, 0.85, 0.7, -0.8, -0.3, 0.5, 0.3,
   0.3, 0.8, -0.7, -0.4, 0.6, 0.4,
 ];
-const [SIDE, UNIT, CAPSULES, ROUNDS] = [380, 165, 6, 10];
+const [SIDE, UNIT, CAPSULES] = [300, 128, 6];
+const USUAL_ROUND = 3; // in the first, no prediction can change a coupling
 const ARROWS = {
   ArrowUp: [0, 0.05],
   ArrowDown: [0, -0.05],
@@ -19,17 +24,22 @@ const ARROWS = {
 };
 const colourOf = scale("coupling", 1);
 
-const predictions = () => state.numbers("toy", USUAL.length)?.map(Number) ?? USUAL;
+const within = (value) => Math.max(-1.05, Math.min(1.05, value));
+const predictions = () => state.numbers("toy", USUAL.length)?.map(within) ?? USUAL;
 
 function move(first, x, y) {
-  const within = (value) => Math.max(-1.05, Math.min(1.05, value)).toFixed(2);
-  state.set({ toy: predictions().toSpliced(first, 2, within(x), within(y)).join() });
+  const point = [x, y].map((value) => within(value).toFixed(2));
+  state.set({
+    toy: predictions()
+      .toSpliced(first, 2, ...point)
+      .join(),
+  });
 }
 
 function draggable(plane, capsule, label) {
   const first = 4 * capsule + 2 * label;
   const line = svg("line", { stroke: "#9560b0" });
-  const dot = svg("circle", { r: 13, stroke: "#4b0a6e" });
+  const dot = svg("circle", { r: fit(13, 19), stroke: "#4b0a6e" });
   const text = svg("text", { "text-anchor": "middle", y: 4 }, String(capsule + 1));
   const handle = svg(
     "g",
@@ -81,7 +91,7 @@ function panel(label) {
   });
   const plane = svg(
     "svg",
-    { width: SIDE, height: SIDE, viewBox: `${-SIDE / 2} ${-SIDE / 2} ${SIDE} ${SIDE}` },
+    { class: "plane", width: fit(SIDE, 170), viewBox: `${-SIDE / 2} ${-SIDE / 2} ${SIDE} ${SIDE}` },
     svg("circle", { r: UNIT, fill: "none", stroke: "#dce1e8" }),
   );
   const handles = Array.from({ length: CAPSULES }, (_, capsule) =>
@@ -91,47 +101,48 @@ function panel(label) {
   const [heading, couplings] = [html("h3"), html("figcaption")];
   return {
     node: html("figure", {}, heading, plane, couplings),
-    show(view) {
-      const [x, y] = view.capsules[label];
-      const length = UNIT * view.lengths[label];
+    show(couplingsOf, capsules) {
+      const [x, y] = capsules[label];
+      const length = UNIT * lengthOf([x, y]);
       const head = Math.min(10, length);
       arrow.setAttribute("d", `M0 0H${length}m${-head} ${-head}l${head} ${head}l${-head} ${head}`);
       arrow.setAttribute("transform", `rotate(${(-180 / Math.PI) * Math.atan2(y, x)})`);
-      handles.forEach((show, capsule) => show(view.couplings[capsule][label]));
-      heading.textContent = `Class ${"AB"[label]}: length ${view.lengths[label].toFixed(2)}`;
-      couplings.textContent = `Couplings: ${view.couplings.map((each) => each[label].toFixed(2)).join(", ")}`;
+      handles.forEach((show, capsule) => show(couplingsOf[capsule][label]));
+      heading.textContent = `Class ${"AB"[label]}: length ${(length / UNIT).toFixed(2)}`;
+      couplings.textContent = `Couplings: ${couplingsOf.map((each) => each[label].toFixed(2)).join(", ")}`;
     },
   };
 }
 
 export default function toy() {
-  const round = () => Math.min(ROUNDS, Math.max(1, Math.round(state.number("round", 1))));
-  const player = roundPlayer(ROUNDS, round);
-  const panels = [panel(0), panel(1)];
-  const key = legend();
+  const title = "Routing in two dimensions";
+  if (!network.stages.toy) return { title, whyNot: whyNoRounds };
+  const player = roundPlayer("toyRound", network.stages.toy.outputs.couplings[0], USUAL_ROUND);
+  const [panels, key] = [[panel(0), panel(1)], legend()];
   key.show(colourOf);
   return {
-    nodes: [
-      html("h2", {}, "Routing in two dimensions"),
+    title,
+    intro: [
       paragraph(
-        "Six capsules each make one prediction for class A and one for class B. The blue arrow is the class capsule: their weighted sum, squashed into the circle. " +
-          "Play the rounds, and watch capsule 6 leave A, where it stands alone. Then drag the predictions until B wins.",
+        "Six capsules each make one prediction for class A and one for class B. The blue arrow is " +
+          "the class capsule: their weighted sum, squashed. Play the rounds, and watch capsule 6 " +
+          "leave A, where it stands alone. Then drag the predictions until B wins.",
       ),
+    ],
+    controls: [player.nodes, button("Reset", () => state.set({ toy: null, toyRound: null }))],
+    figures: [
       box(
-        "controls",
-        player.nodes,
-        button("Reset", () => state.set({ toy: null, round: null })),
-      ),
-      box(
-        "row",
+        "row planes",
         panels.map((each) => each.node),
       ),
-      key,
     ],
-    asked: () => ({ predictions: predictions(), round: round() }),
-    show(view) {
+    more: [html("span", { class: "soft" }, "A prediction's colour is its coupling."), key],
+    async show() {
+      const run = new StageRun("toy", { predictions: predictions() });
+      const found = await run.get("couplings", "capsules");
       player.show();
-      panels.forEach((each) => each.show(view));
+      const [couplings, capsules] = found.map((each) => each.pick(player.current() - 1, ALL, ALL));
+      panels.forEach((each) => each.show(couplings, capsules));
     },
   };
 }

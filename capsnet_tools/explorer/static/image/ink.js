@@ -1,0 +1,111 @@
+// Find a digit in a photo or a scan, and give it MNIST's form. It is a plainer method than that of
+// `predict`, which also removes ruled lines and dark margins.
+
+import { network } from "../network.js";
+import { most, range, sum } from "../tensor.js";
+import { blankContext, centredByMass, inkOf } from "./canvas.js";
+
+const FAINTEST_INK = 0.1;
+const BOX = 20; // pixels, into which MNIST fits a digit
+const STROKE = 0.11; // a usual stroke of MNIST's, as a fraction of the digit's size
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** At each pixel, the largest value within `reach` of it: first across, and then down. */
+function spread(values, width, reach) {
+  const along = (source, step, placeOf, size) =>
+    source.map((value, pixel) => {
+      const place = placeOf(pixel);
+      const last = Math.min(reach, size - 1 - place);
+      for (let k = -Math.min(reach, place); k <= last; k++) {
+        value = Math.max(value, source[pixel + k * step]);
+      }
+      return value;
+    });
+  const across = along(values, 1, (pixel) => pixel % width, width);
+  return along(across, width, (pixel) => Math.floor(pixel / width), values.length / width);
+}
+
+const negative = (values) => values.map((value) => 1 - value);
+
+/** How much darker each pixel is than the paper, which is what is left without narrow marks. */
+function darkMarks(grey, width) {
+  const reach = Math.ceil(Math.max(width, grey.length / width) / 8);
+  const paper = negative(spread(negative(spread(grey, width, reach)), width, reach));
+  return grey.map((value, pixel) => paper[pixel] - value);
+}
+
+/** Ink may be dark or light. It is narrow, and it stands out from the picture's usual shade. */
+function findInk(grey, width) {
+  const [dark, light] = [grey, negative(grey)].map((shades) => {
+    const [ink, usual] = [darkMarks(shades, width), median(shades)];
+    const clear = ink.map((value, pixel) => Math.min(value, Math.max(0, usual - shades[pixel])));
+    return { ink, weight: sum(clear.map((value) => value ** 3)) };
+  });
+  const { ink } = dark.weight >= light.weight ? dark : light;
+  const noise = median(ink);
+  return ink.map((value) => Math.max(0, value - noise));
+}
+
+/** The pixels of the larger marks, without specks. */
+function mainMarks(ink, width, least) {
+  const isLeft = ink.map((value) => Number(value > least));
+  const marks = [];
+  for (const start of range(ink.length)) {
+    if (!isLeft[start]) continue;
+    const mark = [start];
+    isLeft[start] = 0;
+    for (const pixel of mark) {
+      for (const next of [-width, 0, width].flatMap((k) => range(3, pixel + k - 1))) {
+        if (!isLeft[next] || Math.abs((next % width) - (pixel % width)) > 1) continue;
+        isLeft[next] = 0;
+        mark.push(next);
+      }
+    }
+    marks.push(mark);
+  }
+  const masses = marks.map((mark) => sum(mark.map((pixel) => ink[pixel])));
+  const largest = most(masses);
+  return marks.filter((_, place) => masses[place] > 0.1 * largest).flat();
+}
+
+function extent(places) {
+  const first = -most(places.map((place) => -place));
+  return [first, most(places) - first + 1];
+}
+
+/** `grey` runs from 0 to 1, and is `width` pixels wide. Returns null if it shows no ink. */
+export function digitIn(grey, width) {
+  const ink = findInk(grey, width);
+  if (most(ink) < FAINTEST_INK) return null;
+  const pixels = mainMarks(ink, width, 0.3 * most(ink));
+  const [top, rows] = extent(pixels.map((pixel) => Math.floor(pixel / width)));
+  const [left, columns] = extent(pixels.map((pixel) => pixel % width));
+
+  // A pen's line is widened, or it would fade away at MNIST's size.
+  const kept = new Set(pixels);
+  const edges = sum(
+    pixels.map((p) => [1, -1, width, -width].filter((k) => !kept.has(p + k)).length),
+  );
+  const missing = STROKE * Math.max(rows, columns) - (2.5 * pixels.length) / edges;
+  const reach = Math.max(0, Math.round(missing / 2));
+  const [wide, high] = [columns + 2 * reach, rows + 2 * reach];
+  const strength = median(pixels.map((pixel) => ink[pixel]));
+  const cut = new Float32Array(wide * high);
+  for (const pixel of pixels) {
+    const [row, column] = [Math.floor(pixel / width) - top + reach, (pixel % width) - left + reach];
+    cut[row * wide + column] = ink[pixel] / strength;
+  }
+  const large = new ImageData(wide, high);
+  spread(cut, wide, reach).forEach((value, pixel) => (large.data[4 * pixel + 3] = 255 * value));
+  const source = blankContext(wide, high);
+  source.putImageData(large, 0, 0);
+
+  const [side, scale] = [network.imageShape[0], BOX / Math.max(wide, high)];
+  const small = blankContext(side, side);
+  const corner = [wide, high].map((length) => Math.round((side - scale * length) / 2));
+  small.drawImage(source.canvas, ...corner, scale * wide, scale * high);
+  const digit = inkOf(small);
+  const brightest = most(digit);
+  return centredByMass(digit.map((value) => value / brightest));
+}

@@ -1,0 +1,6 @@
+// Load the page, and say so if it cannot be loaded.
+
+import { showMessage } from "./messages.js";
+
+document.getElementById("loaded").textContent = "";
+import("./main.js").catch((error) => showMessage(`The page could not start. ${error.message}`));
