@@ -13,6 +13,7 @@ MODULES = {  # of each extra in pyproject.toml
     "onnx": ["tf2onnx"],
 }
 MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
+MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"], "onnxruntime"]
 Item = TypeVar("Item")
 
 

@@ -5,12 +5,14 @@ import contextlib
 import functools
 import http.server
 import json
+import logging
 import re
 import threading
 
 import numpy as np
 import pytest
 import waitress
+from playwright.sync_api import expect
 
 import capsnet
 from capsnet_support.model.parts_file import load_parts
@@ -21,6 +23,7 @@ VIEWS = ["overview", "tensor", "convolutions", "capsules", "squash", "tiles", "p
 VIEWS += ["routing", "toy", "loss", "decoder", "sizes"]
 GIVEN = {"X", "features", "W_init", "W", "raw_weights", "y", "mask_with_labels"}  # not computed
 LABEL = 1
+expect.set_options(timeout=30_000)  # the other process of the suite may hold both cores
 
 # The page's own modules, for the image in its address.
 CURRENT_PASS = """
@@ -49,6 +52,7 @@ EXPLAIN = f"""async (asked) => {{ {CURRENT_PASS}
 def serving(checkpoint, parts=None, picture=None):
     """The server of `explore`, in a thread. Yields its address."""
     app = create_app(Explored(checkpoint, load_parts(parts)), picture)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = waitress.create_server(app, host="127.0.0.1", port=0)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

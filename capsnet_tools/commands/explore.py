@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import threading
 import webbrowser
 from pathlib import Path
@@ -20,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint", help="a run's folder (the shipped network with the article's layers)")
     add("--port", type=port, default=0, metavar="N", help="on 127.0.0.1 (any free one)")
     add("--no-browser", action="store_true", help="only print the address")
+    add("--publish", type=Path, metavar="FOLDER", help="write the page as a static site instead")
+    add(
+        "--own-examples",
+        action="store_true",
+        help="publish some of the run's validation images, as the page's examples",
+    )
     add_parts_flag(parser)
 
 
@@ -29,16 +36,16 @@ def port(text: str) -> int:
     return int(text)
 
 
-def run(options: argparse.Namespace) -> None:
+def serve(checkpoint: str | Path, options: argparse.Namespace) -> None:
+    if options.own_examples:
+        raise CapsNetError("--own-examples would do nothing here, since it needs --publish")
     require("explore")
     import waitress
 
     from capsnet_tools.explorer.model import Explored
     from capsnet_tools.explorer.server import UPLOAD_MEGABYTES, create_app
 
-    checkpoint = options.checkpoint or shipped_network(Path("pretrained"))
-    model = Explored(checkpoint, load_parts(options.parts))
-    app = create_app(model, options.picture)
+    app = create_app(Explored(checkpoint, load_parts(options.parts)), options.picture)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests do wait their turn
     try:
         server = waitress.create_server(
@@ -56,3 +63,34 @@ def run(options: argparse.Namespace) -> None:
     if not options.no_browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
     server.run()
+
+
+def write_site(checkpoint: str | Path, options: argparse.Namespace) -> None:
+    folder = options.publish
+    if options.port:
+        raise CapsNetError("--port would do nothing here, since --publish starts no server")
+    if os.path.lexists(folder):
+        raise CapsNetError(f"{folder} exists; remove it, or give --publish another folder")
+    require("publish")
+    from capsnet_tools.explorer.description import describe
+    from capsnet_tools.explorer.images import own_examples
+    from capsnet_tools.explorer.model import Explored
+    from capsnet_tools.explorer.publish import find_npm, publish
+
+    find_npm()  # before the slow steps
+    model = Explored(checkpoint, load_parts(options.parts))
+    run = model.network.run
+    examples = own_examples(run) if options.own_examples else None
+    if options.own_examples and not examples:
+        raise CapsNetError(f"--own-examples needs the run's data, and cannot read {run.data}")
+    publish(model, describe(model, examples, options.picture), folder)
+    megabytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+    say(f"Wrote {folder}, of {megabytes:.0f} MB. Any file server can serve it as it is")
+
+
+def run(options: argparse.Namespace) -> None:
+    checkpoint = options.checkpoint or shipped_network(Path("pretrained"))
+    if options.publish:
+        write_site(checkpoint, options)
+    else:
+        serve(checkpoint, options)

@@ -1,6 +1,7 @@
 """All that the page must know of a network, and that is the same for every image."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from capsnet_support.model import deep_stem, stems
 from capsnet_support.model.network import Network
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
-from capsnet_tools.explorer.images import as_text, centres_digits
+from capsnet_tools.explorer.images import as_text, bundled_examples, centres_digits, read_picture
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.source_lines import lines_of_constants, source_of_tensor
 from capsnet_tools.explorer.stages import Stage
 from capsnet_tools.explorer.tensor_records import Json, TensorRecords
 from capsnet_tools.routing_trace import grid_of, shows_couplings
 
+CREDIT = "The examples are from MNIST, by LeCun, Cortes and Burges, under CC BY-SA 3.0."
 SQUASHED_LENGTHS = np.r_[np.linspace(0, 5, 101), np.geomspace(5.25, 1000, 100)]
 CAPSULE_LENGTHS = np.linspace(0, 1, 51)
 
@@ -66,9 +68,10 @@ def stage_record(stage: Stage, network: Network) -> Json:
     }
 
 
-def describe(model: Explored, examples: Split, first_picture: Array | None) -> Json:
+def describe(model: Explored, own_examples: Split | None, picture: Path | None) -> Json:
+    """The page begins with `picture`. Without examples of its own, a run gets the bundled ones."""
     network, run, settings = model.network, model.network.run, model.network.run.settings
-    parts = network.parts.names()
+    parts, examples = network.parts.names(), own_examples or bundled_examples(run)
     return {
         "name": printable(model.name),
         "step": model.step,
@@ -82,7 +85,8 @@ def describe(model: Explored, examples: Split, first_picture: Array | None) -> J
         "background": run.ground,
         "examples": [as_text(pixels) for pixels in examples.pixels],
         "exampleLabels": examples.labels.tolist(),
-        "picture": None if first_picture is None else as_text(first_picture),
+        "credit": CREDIT if len(examples) and not own_examples else None,
+        "picture": as_text(read_picture(picture, run)) if picture else None,
         # The graph.
         "tensors": TensorRecords(network).all(),
         "stages": {name: stage_record(stage, network) for name, stage in model.stages.items()},

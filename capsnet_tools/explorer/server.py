@@ -14,7 +14,7 @@ from capsnet_support.arrays import Array
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import shown_as
 from capsnet_tools.explorer.description import describe
-from capsnet_tools.explorer.images import as_text, bundled_examples, own_examples, read_picture
+from capsnet_tools.explorer.images import as_text, own_examples, read_picture
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.stages import Stage
 from capsnet_tools.explorer.tensor_records import Json
@@ -37,9 +37,7 @@ class Followed:
         self.adopt(model)
 
     def adopt(self, model: Explored) -> None:
-        run = model.network.run
-        first_picture = read_picture(self.picture, run) if self.picture else None
-        description = describe(model, own_examples(run) or bundled_examples(run), first_picture)
+        description = describe(model, own_examples(model.network.run), self.picture)
         self.model = model
         self.description = description | {"backend": "session", "uploadMegabytes": UPLOAD_MEGABYTES}
 
@@ -61,7 +59,7 @@ def inputs_of(stage: Stage, body: bytes) -> dict[str, Array]:
     if len(body) != 4 * sum(each.size for each in inputs.values()):
         flask.abort(400)
     for each in inputs.values():
-        each.flat = np.frombuffer(body, "<f4", each.size, start)
+        each[...] = np.frombuffer(body, "<f4", each.size, start).reshape(each.shape)
         start += 4 * each.size
     return inputs
 

@@ -93,15 +93,15 @@ def test_it_follows_training_and_a_run_that_is_made_anew(browser, tiny, tmp_path
         [image] = tensors_on(settled(page), "X")
         capsnet.fit(checkpoint=run, max_steps=1)
         expected = lengths_after_a_poll()
-        expect(page.locator("#network")).to_have_text("run, after 1 step", timeout=30_000)
+        expect(page.locator("#network")).to_have_text("run, after 1 step")
         np.testing.assert_allclose(tensors_on(settled(page), "y_proba")[0], expected, rtol=1e-3)
 
         shutil.rmtree(run)
         page.clock.run_for(5000)
-        expect(page.get_by_role("alert")).to_contain_text("no checkpoint at", timeout=30_000)
+        expect(page.get_by_role("alert")).to_contain_text("no checkpoint at")
         capsnet.fit(tiny, "tuned", checkpoint=run, max_steps=1, routing_rounds=3)
         expected = lengths_after_a_poll()
-        expect(page.locator("main")).to_contain_text("has 3 rounds", timeout=30_000)
+        expect(page.locator("main")).to_contain_text("has 3 rounds")
         np.testing.assert_allclose(tensors_on(settled(page), "y_proba")[0], expected, rtol=1e-3)
         assert page.get_by_role("alert").count() == 0
 

@@ -94,7 +94,7 @@ def draw(page, points, button="left"):
 def open_picture(page, path):
     before = page.url
     page.locator("input[type=file]").set_input_files(path)
-    page.wait_for_function("(before) => location.href !== before", arg=before)
+    expect(page).not_to_have_url(before)
     return image_on(page)
 
 
@@ -240,6 +240,15 @@ def test_a_bad_picture_gets_a_message_that_a_good_one_clears(page, address, tmp_
     ]:
         chooser.set_input_files(path)
         expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
+    drag = {
+        "x": 600,
+        "y": 300,
+        "data": {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1},
+    }
+    mouse = page.context.new_cdp_session(page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        mouse.send("Input.dispatchDragEvent", drag | {"type": kind})
+    expect(page.get_by_role("alert")).to_contain_text("That is a folder")
     upright = ImageOps.exif_transpose(Image.open(DIGIT))
     ImageOps.invert(upright.convert("L")).save(tmp_path / "chalk.png")
     requests = []
@@ -247,6 +256,18 @@ def test_a_bad_picture_gets_a_message_that_a_good_one_clears(page, address, tmp_
     open_picture(page, tmp_path / "chalk.png")
     assert answer_on(page) == "7" and page.get_by_role("alert").count() == 0
     assert description(page)["backend"] == "session" or requests == []
+
+
+def test_a_digit_is_found_beside_the_papers_edge(page, digits, tmp_path):
+    for digit in (0, 3, 7):
+        scan = np.full((140, 90), 250, np.uint8)
+        scan[50:106, 10:66] -= np.kron(
+            digits["x_test"][100 * digit] // 2, np.ones((2, 2), np.uint8)
+        )
+        scan[:, -2:] = 20
+        Image.fromarray(scan).save(tmp_path / "scan.png")
+        open_picture(page, tmp_path / "scan.png")
+        assert answer_on(page) == str(digit)
 
 
 def test_a_faulty_address_gets_a_message_or_the_nearest_sense(page):

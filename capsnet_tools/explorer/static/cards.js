@@ -126,7 +126,7 @@ export const CARDS = [
   hasTiles && tilesCard(),
   hasRounds && {
     title: "Couplings begin equal",
-    text: `A class capsule is the sum of its predictions, each times a coupling, and then squashed. Each primary capsule has a total of 1 to divide among the classes, and first gives each ${format(1 / classCount)}.`,
+    text: `A class capsule is the sum of its predictions, each times a coupling, and then squashed. A softmax makes each primary capsule divide a total of 1 among the classes. At first it gives each ${format(1 / classCount)}.`,
     task: "Choose another image. Does any coupling change in this first round?",
     show: tensor("routing_weights"),
   },
@@ -169,8 +169,8 @@ export const CARDS = [
   {
     title: "One number to lower",
     text: network.parts.loss
-      ? "This network has a loss of its own. Training nudges every weight so as to lower it, batch after batch."
-      : "The loss is the margin loss, plus alpha times the drawing's error. Training nudges every weight so as to lower it, batch after batch. That is the whole network.",
+      ? "This network has a loss of its own. Training nudges the weights so as to lower it, batch after batch."
+      : "The loss is the margin loss, plus alpha times the drawing's error. Training nudges the weights so as to lower it, batch after batch. That is the whole network.",
     task: "Choose another image, and see the loss follow. Then finish, and try other sizes.",
     show: tensor("loss"),
   },

@@ -6,7 +6,7 @@ import { chosenImage } from "./image/chosen.js";
 import { inputPanel } from "./input.js";
 import { reporting } from "./messages.js";
 import { network } from "./network.js";
-import { Pass, backend, forgetWeights } from "./pass.js";
+import { Pass, backend } from "./pass.js";
 import * as state from "./state.js";
 import { tourPanel } from "./tour.js";
 import capsules from "./views/capsules.js";
@@ -42,7 +42,10 @@ const POLL_MILLISECONDS = 5000;
 
 const main = document.getElementById("view");
 const [input, tour] = [inputPanel(), tourPanel()];
-const blankNote = note("The image is blank. The graph still gives numbers, but they mean nothing.");
+const blankNote = box(
+  "notes",
+  note("The image is blank. The graph gives numbers, but they mean nothing."),
+);
 const tabs = Object.keys(VIEWS).map((view) => {
   const tab = link(view === "tensor" ? "Tensors" : view[0].toUpperCase() + view.slice(1), { view });
   tab.dataset.view = view;
@@ -68,8 +71,9 @@ function open(name, key) {
     html("h2", {}, title),
     box("intro", intro),
     box("controls", controls),
+    blankNote,
     box("figures", figures),
-    box("notes", blankNote, notes),
+    box("notes", notes),
     box("more", more),
   );
   main.dataset.view = name;
@@ -123,7 +127,6 @@ async function followTraining() {
     state.writeAddress();
     return location.reload();
   }
-  forgetWeights();
   showName();
   await update();
 }

@@ -5,16 +5,17 @@ import { ALL, Tensor, lengthOf, placesByFalling, range } from "./tensor.js";
 
 export const backend = await import(`./backends/${network.backend}.js`);
 
-let weightsSoFar = {};
-export const weights = (name) =>
-  (weightsSoFar[name] ??= backend.weights(name).catch((error) => {
-    delete weightsSoFar[name];
-    throw error;
-  }));
+let kept = {};
 
-export function forgetWeights() {
-  weightsSoFar = {};
-  lastImage = null;
+/** What is known so far of the current weights. A run that is training brings new ones. */
+function known() {
+  if (kept.version !== network.version) kept = { version: network.version, weights: {} };
+  return kept;
+}
+
+async function weights(name) {
+  const found = known().weights;
+  return (found[name] ??= await backend.weights(name));
 }
 
 /** One stage of the graph, on given inputs. */
@@ -39,20 +40,19 @@ export class StageRun {
   }
 }
 
-let lastImage = null;
-
 /** All that follows from an image alone. It is kept while only the labels or the view change. */
 async function seen(image) {
-  if (!lastImage?.image.every((value, place) => value === image[place])) {
+  const cache = known();
+  if (!cache.last?.image.every((value, place) => value === image[place])) {
     const forward = new StageRun("forward", { X: image });
     const names = ["y_proba", "y_pred", "caps2_output"];
     const [lengths, answer, capsules] = await forward.get(...names);
     // The shortest capsules all tie in y_proba, so the runner-up is found from the capsules.
     const order = placesByFalling(capsules.pick(0, 0, ALL, ALL).map(lengthOf));
     const answers = [...new Set([answer.at(0), ...order])];
-    lastImage = { image, forward, lengths: [...lengths.data], answers, capsules, traces: {} };
+    cache.last = { image, forward, lengths: [...lengths.data], answers, capsules, traces: {} };
   }
-  return lastImage;
+  return cache.last;
 }
 
 export class Pass {
@@ -61,7 +61,9 @@ export class Pass {
     const pass = Object.assign(new Pass(), await seen(image));
     const spare = pass.answers.filter((label) => !givenLabels.includes(label));
     pass.labels = givenLabels.map((label) => label ?? spare.shift());
-    pass.isBlank = image.every((value, place) => value === image[place % network.imageShape[2]]);
+    pass.isBlank = image.every(
+      (value, k) => Math.abs(value - image[k % network.imageShape[2]]) < 1e-4,
+    );
     pass.losses = pass.lossesWith({});
     return pass;
   }

@@ -17,7 +17,8 @@ function opening(number) {
 /** Three answers, in an order that says nothing of which is right. */
 function optionsOf({ right, wrong }) {
   const options = [...new Set([right, ...wrong])].slice(0, 3);
-  return options.sort(new Intl.Collator("en", { numeric: true, ignorePunctuation: true }).compare);
+  const digitsOf = (option) => Number(option.replace(/\D/g, ""));
+  return options.sort((a, b) => digitsOf(a) - digitsOf(b));
 }
 
 function bodyOf({ question, text, task, show }) {

@@ -272,6 +272,7 @@ export async function explain(name, index, pass) {
   const tensor = tensorNamed(name);
   const value = (await pass.get(name))[0].at(...index);
   const heading = { title: `${at(name, index)} = ${n(value)}`, value };
+  if (!Number.isFinite(value)) return { ...heading, text: "It is no finite number.", rows: [] };
   const found = await arithmeticOf(tensor, index, pass, value);
   if (found && comesTo(found.rows, value)) return { ...heading, ...found };
   const from = tensor.inputs.length ? ` from ${tensor.inputs.join(", ")}` : "";

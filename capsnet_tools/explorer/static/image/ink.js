@@ -1,11 +1,12 @@
 // Find a digit in a photo or a scan, and give it MNIST's form. It is a plainer method than that of
-// `predict`, which also removes ruled lines and dark margins.
+// `predict`, which also removes ruled lines.
 
 import { network } from "../network.js";
 import { most, range, sum } from "../tensor.js";
 import { blankContext, centredByMass, inkOf } from "./canvas.js";
 
 const FAINTEST_INK = 0.1;
+const MARGIN = 0.08; // of each side; a mark that keeps to it is the paper's edge
 const BOX = 20; // pixels, into which MNIST fits a digit
 const STROKE = 0.11; // a usual stroke of MNIST's, as a fraction of the digit's size
 
@@ -47,8 +48,8 @@ function findInk(grey, width) {
   return ink.map((value) => Math.max(0, value - noise));
 }
 
-/** The pixels of the larger marks, without specks. */
-function mainMarks(ink, width, least) {
+/** The groups of touching pixels that have more ink than `least`. */
+function marksIn(ink, width, least) {
   const isLeft = ink.map((value) => Number(value > least));
   const marks = [];
   for (const start of range(ink.length)) {
@@ -64,8 +65,21 @@ function mainMarks(ink, width, least) {
     }
     marks.push(mark);
   }
+  return marks;
+}
+
+/** The pixels of the writing, without specks and without the paper's edges. */
+function writingIn(ink, width) {
+  const isCentral = (place, size) => Math.abs((place + 0.5) / size - 0.5) < 0.5 - MARGIN;
+  const isInner = (pixel) =>
+    isCentral(pixel % width, width) && isCentral(Math.floor(pixel / width), ink.length / width);
+  const strongest = most(ink.map((value, pixel) => (isInner(pixel) ? value : 0)));
+  if (strongest < FAINTEST_INK) return [];
+  const marks = marksIn(ink, width, 0.3 * strongest).filter(
+    (mark) => mark.filter(isInner).length > 0.2 * mark.length,
+  );
   const masses = marks.map((mark) => sum(mark.map((pixel) => ink[pixel])));
-  const largest = most(masses);
+  const largest = most([0, ...masses]);
   return marks.filter((_, place) => masses[place] > 0.1 * largest).flat();
 }
 
@@ -77,8 +91,8 @@ function extent(places) {
 /** `grey` runs from 0 to 1, and is `width` pixels wide. Returns null if it shows no ink. */
 export function digitIn(grey, width) {
   const ink = findInk(grey, width);
-  if (most(ink) < FAINTEST_INK) return null;
-  const pixels = mainMarks(ink, width, 0.3 * most(ink));
+  const pixels = writingIn(ink, width);
+  if (!pixels.length) return null;
   const [top, rows] = extent(pixels.map((pixel) => Math.floor(pixel / width)));
   const [left, columns] = extent(pixels.map((pixel) => pixel % width));
 

@@ -51,7 +51,7 @@ export default function convolutions() {
     (name, depth) =>
       new Heatmap(ROWS_AND_COLUMNS, {
         size: names.length > 3 ? fit(84, 60) : fit(200, 92),
-        caption: `${name}: ${sizes[depth].join("×")}`,
+        caption: `${name}: ${sizes[depth].join("×")}${depth ? ", mean of maps" : ""}`,
         hasLegend: false,
         onPoint: depth ? (row, column) => point(depth, row, column) : null,
       }),

@@ -20,7 +20,7 @@ import { ALL, lengthOf, mean, most } from "../tensor.js";
 
 const SHOWN_CLASSES = [0, Math.min(classCount, 16)];
 const BY_CLASS = [classCount > 16 ? "class 0 to 15" : "class", "dimension"];
-const small = (axes) => new Heatmap(axes, { size: 76, cell: 19, hasLegend: false });
+const small = (axes) => new Heatmap(axes, { size: 76, cell: 19 });
 
 /** A heatmap, and a function that fills it from a pass. */
 function pictured(axes, kind, valuesOf, limitOf = () => undefined) {
@@ -186,6 +186,7 @@ export default function overview() {
           ),
         ]
       : [],
+    more: network.credit ? [html("p", { class: "soft" }, network.credit)] : [],
     async show(pass) {
       for (const { picture } of all) await picture?.show?.(pass);
     },
