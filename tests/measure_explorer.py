@@ -24,9 +24,7 @@ TIMER = """() => {
     window.times = [];
     const main = document.querySelector("main");
     let start = null;
-    document.querySelector(".pad").addEventListener("pointermove", (event) => {
-      if (event.buttons) start = event.timeStamp;
-    });
+    addEventListener("pointermove", (event) => event.buttons && (start = event.timeStamp), true);
     new MutationObserver(() => {
       if (main.ariaBusy === "true" || start === null) return;
       const began = start;

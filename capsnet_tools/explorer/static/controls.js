@@ -54,7 +54,7 @@ export const chosenLabels = () => LABEL_KEYS.map((key) => state.whole(key, 0, cl
 
 export function labelChoices(name = "Label") {
   const choices = LABEL_KEYS.map((key, place) =>
-    choiceOfClass(network.readsPairs ? `${name} ${place + 1}` : name, key, "the network's answer"),
+    choiceOfClass(network.readsPairs ? `${name} ${place + 1}` : name, key, "the answer"),
   );
   return { nodes: choices.map(({ node }) => node), show: () => choices.map(({ show }) => show()) };
 }

@@ -106,9 +106,9 @@ async function update() {
   if (isBusy) return;
   [isBusy, main.ariaBusy] = [true, "true"];
   while (isStale) {
+    await new Promise((resume) => setTimeout(resume)); // the pad is painted before the model runs
     isStale = false;
     await reporting("view", show);
-    if (isStale) await new Promise((resume) => setTimeout(resume)); // so that the pad is painted
   }
   [isBusy, main.ariaBusy] = [false, "false"];
 }

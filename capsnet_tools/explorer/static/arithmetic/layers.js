@@ -100,6 +100,7 @@ export async function convolution({ layer }, [, row, column, map], pass, value) 
     layer.padding.flat().some(Boolean) && "Outside it are zeros.",
     layer.isPooled && "Pooling keeps this place's sum, the largest of four.",
     windows.length > 1 && `Shown: input map ${pictured.channel}, which counts most.`,
+    "Red is positive, and green negative.",
   ];
   return { text: text.filter(Boolean).join(" "), pictured, rows };
 }

@@ -34,15 +34,14 @@ const nameOf = (label) => network.classes[label];
 function inAPlane(predictions, capsule) {
   const unit = (vector) => vector.map((value) => value / (lengthOf(vector) || 1));
   const along = unit(capsule);
-  const rests = predictions.map((each) =>
-    each.map((value, k) => value - dot(each, along) * along[k]),
-  );
+  const across = predictions.map((each) => dot(each, along));
+  const rests = predictions.map((each, i) => each.map((value, k) => value - across[i] * along[k]));
   let up = unit(rests[placeOfMost(rests.map(lengthOf))]);
   for (let turn = 0; turn < 8; turn++) {
     const shares = rests.map((rest) => dot(rest, up));
     up = unit(up.map((_, k) => sum(rests.map((rest, i) => shares[i] * rest[k]))));
   }
-  return predictions.map((each, i) => [dot(each, along), dot(rests[i], up)]);
+  return rests.map((rest, i) => [across[i], dot(rest, up)]);
 }
 
 function predictionsChart(points, couplings, colourOf) {
@@ -200,7 +199,10 @@ export default function routing() {
       );
       const [predictions] = await pass.get("caps2_predicted");
       const lengths = capsules.pick(ALL, ALL, ALL).map((each) => each.map(lengthOf));
-      const [first, now] = [0, round - 1].map((r) => couplings.pick(r, ALL, ALL).flat());
+      const [pairs] = couplings.strides;
+      const [first, now] = [0, round - 1].map((r) =>
+        couplings.data.subarray(r * pairs, (r + 1) * pairs),
+      );
       const toClass = couplings.pick(round - 1, ALL, label);
       const toAgree = agreements.pick(round - 1, ALL, label);
       const order = range(capsuleCount).sort(
