@@ -124,11 +124,19 @@ def test_every_command_follows_other_sizes_and_a_third_convolution(
 
 
 def test_the_explorer_states_no_formula_that_was_edited(edit, tiny, tmp_path, browser):
-    edit(OTHER_SQUASH, {"tf.square(tf.maximum(0.0, m_plus": "tf.abs(tf.maximum(0.0, m_plus"})
+    other_loss = {"tf.square(tf.maximum(0.0, m_plus": "tf.abs(tf.maximum(0.0, m_plus"}
+    edit(OTHER_SQUASH, other_loss, {"raw_weights, axis=2": "raw_weights, axis=1"})
     capsnet.fit(tiny, "tuned", checkpoint=tmp_path, max_steps=0)
     unexplained, texts = assert_explored(browser, tmp_path)
     squashed = {"caps1_output", "caps2_output_round_1", "caps2_output_round_2"}
-    assert unexplained == {*squashed, "present_error_raw"}
+    assert unexplained == {
+        *squashed,
+        "routing_weights",
+        "routing_weights_round_2",
+        "present_error_raw",
+    }
+    assert "Over axis 1" in texts["routing"] and "routing has been edited" in texts["routing"]
+    assert "Couplings begin equal" not in texts
     assert "A length of 1 becomes 0.67" in texts["squash"] and "‖s‖²" not in texts["squash"]
     assert "The margin loss is not the article's" in texts["loss"]
 

@@ -135,6 +135,14 @@ def named_squash(own: Squash) -> Squash:
 @functools.cache
 def fast_agrees(script: Script, rounds: int) -> bool:
     """--fast has its own copy of the routing, which must not hide an edit to the script's."""
+    if not (agrees := has_articles_routing(script, rounds)):
+        note("Note: capsnet.py's routing is no longer what --fast computes, so the tiles are used")
+    return agrees
+
+
+@functools.cache
+def has_articles_routing(script: Script, rounds: int) -> bool:
+    """Whether the script's routing, whatever its squash, still computes what our copy does."""
     rng, agrees = random_state("fast"), False
     with (
         tf.Graph().as_default() as graph,
@@ -151,6 +159,4 @@ def fast_agrees(script: Script, rounds: int) -> bool:
             results.append(tf.concat(parts, axis=0))
         pairs = [session.run(results, {training_flag(): switch}) for switch in (False, True)]
         agrees = all(np.allclose(tiled, fast, rtol=1e-3, atol=1e-5) for tiled, fast in pairs)
-    if not agrees:
-        note("Note: capsnet.py's routing is no longer what --fast computes, so the tiles are used")
     return agrees

@@ -12,6 +12,7 @@ from capsnet_support.data.dataset import Split
 from capsnet_support.messages import printable
 from capsnet_support.model import deep_stem, stems
 from capsnet_support.model.network import Network
+from capsnet_support.model.script import has_articles_routing
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_tools.explorer.images import as_text, bundled_examples, centres_digits, read_picture
@@ -19,7 +20,7 @@ from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.source_lines import lines_of_constants, source_of_tensor
 from capsnet_tools.explorer.stages import Stage
 from capsnet_tools.explorer.tensor_records import Json, TensorRecords
-from capsnet_tools.routing_trace import grid_of, shows_couplings
+from capsnet_tools.routing_trace import grid_of, has_default_routing, shows_couplings
 
 CREDIT = "The examples are from MNIST, by LeCun, Cortes and Burges, under CC BY-SA 3.0."
 SQUASHED_LENGTHS = np.r_[np.linspace(0, 5, 101), np.geomspace(5.25, 1000, 100)]
@@ -100,6 +101,8 @@ def describe(model: Explored, own_examples: Split | None, picture: Path | None) 
         "stem": settings.stem,
         "routing": parts.get("routing", settings.routing),
         "rounds": settings.routing_rounds,
+        "isRoutingEdited": has_default_routing(network)
+        and not has_articles_routing(capsnet.SCRIPT, max(2, settings.routing_rounds)),
         "parts": parts,
         "trainedParts": run.parts,
         "initSigma": settings.w_stddev,

@@ -74,13 +74,15 @@ def as_response(values: dict[str, Array], names: Iterable[str]) -> flask.Respons
 def create_app(model: Explored, picture: Path | None = None) -> flask.Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     app = flask.Flask(__name__, static_url_path="")
-    app.config.update(MAX_CONTENT_LENGTH=UPLOAD_MEGABYTES * 10**6, TRUSTED_HOSTS=LOCAL_NAMES)
+    app.config.update(MAX_CONTENT_LENGTH=UPLOAD_MEGABYTES * 10**6)
     app.json.sort_keys = False  # type: ignore[attr-defined]  # a stage's inputs are in order
     followed, one_at_a_time = Followed(model, picture), threading.Lock()
 
     @app.before_request
     def refuse_other_sites() -> None:
-        own = f"http://{flask.request.host}"  # reading the host refuses a foreign one
+        if flask.request.host.partition(":")[0] not in LOCAL_NAMES:
+            flask.abort(400)
+        own = f"http://{flask.request.host}"
         if flask.request.headers.get("Origin", own) != own:
             flask.abort(403)
 

@@ -72,6 +72,19 @@ const OTHERS = [
     `The routing has ${counted(network.rounds, "round")}, where the article's has 2.`,
   ],
   [
+    network.isRoutingEdited,
+    [
+      "caps2_predicted",
+      "raw_weights",
+      "routing_weights",
+      "weighted_predictions",
+      "weighted_sum",
+      "agreement",
+      "caps2_output",
+    ],
+    "The script's routing has been edited. The numbers are its own, and the words describe the article's.",
+  ],
+  [
     classDims !== 16,
     ["W", "caps2_output"],
     `A class capsule has ${classDims} dimensions, where the article's has 16.`,

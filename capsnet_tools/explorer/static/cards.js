@@ -22,7 +22,7 @@ const tensor = (name) => ({ view: "tensor", tensor: name });
 const square = (rows, columns) => `${rows}×${columns}`;
 const [height, width, channels] = network.imageShape;
 const [mPlus, mMinus] = network.margins;
-const hasRounds = Boolean(network.stages.rounds);
+const hasRounds = Boolean(network.stages.rounds) && !network.isRoutingEdited;
 const secondLayer = network.stem === "article" ? layers[1] : null;
 
 /** A question on a layer's rows and columns, if it is an unpadded one of the article's kind. */

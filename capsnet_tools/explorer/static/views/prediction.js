@@ -50,7 +50,7 @@ export default function prediction() {
     ],
     controls: [capsules, classes.node],
     figures: [box("product", matrix.node, "×", vector.node, "=", result.node), arithmetic],
-    notes: [differenceNote("W")],
+    notes: [differenceNote("W", "caps2_predicted")],
     async show(pass) {
       const [capsule, label] = [await chosenCapsule(pass), chosenClass(pass)];
       const found = await pass.get("W", "caps1_output_tiled", "caps2_predicted");

@@ -111,11 +111,14 @@ function changeText(lengths, label, round) {
   );
 }
 
-function axisText(ofCapsule, ofClass, isWrong) {
+/** The sums tell the axis, since an edit to the script may have changed it. */
+function axisText(ofCapsule, ofClass) {
   const sums =
     `One capsule's ${classCount} couplings add up to ${format(sum(ofCapsule))}, and the ` +
     `${count(capsuleCount)} into this class to ${format(sum(ofClass))}.`;
-  return isWrong
+  const addsToOne = (couplings) => Math.abs(sum(couplings) - 1) < 1e-3;
+  if (addsToOne(ofCapsule) === addsToOne(ofClass)) return sums;
+  return addsToOne(ofClass)
     ? `Over axis 1, each class divides 1 among all the primary capsules, so its sum is only an average. ${sums}`
     : `Over axis 2, each primary capsule divides 1 among the classes. ${sums}`;
 }
@@ -220,7 +223,7 @@ export default function routing() {
       scatter.replaceChildren(predictionsChart(points, toClass, colourOf));
       growth.replaceChildren(lengthsChart(lengths, label, round));
       movement.textContent = `${movementText(first, now, round)} ${changeText(lengths, label, round)}`;
-      axis.textContent = axisText(couplings.pick(round - 1, order[0], ALL), toClass, isWrong);
+      axis.textContent = axisText(couplings.pick(round - 1, order[0], ALL), toClass);
       strongest.show(order, toClass, toAgree);
       if (!layers.length) return;
       places.show(byPlace(toClass, most), "coupling", limit);

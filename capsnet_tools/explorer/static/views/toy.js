@@ -1,5 +1,6 @@
 // The same routing on six capsules, two classes and two dimensions, with predictions to drag.
 
+import { differenceNote } from "../article.js";
 import { ACCENT, css, legend, scale } from "../colours.js";
 import { roundPlayer } from "../controls.js";
 import { box, button, fit, html, paragraph, svg } from "../dom.js";
@@ -136,6 +137,7 @@ export default function toy() {
         panels.map((each) => each.node),
       ),
     ],
+    notes: [network.isRoutingEdited ? differenceNote("agreement") : null],
     more: [html("span", { class: "soft" }, "A prediction's colour is its coupling."), key],
     async show() {
       const run = new StageRun("toy", { predictions: predictions() });
