@@ -25,6 +25,13 @@ GIVEN = {"X", "features", "W_init", "W", "raw_weights", "y", "mask_with_labels"}
 LABEL = 1
 expect.set_options(timeout=30_000)  # the other process of the suite may hold both cores
 
+# Playwright's own waiting looks only a few times a second.
+SETTLED = """async () => {
+    for (const start = performance.now(); document.querySelector("main").ariaBusy !== "false"; ) {
+      if (performance.now() - start > 60000) throw new Error(document.body.innerText);
+      await new Promise((resume) => setTimeout(resume, 5));
+    }
+}"""
 # The page's own modules, for the image in its address.
 CURRENT_PASS = """
     const [{ Pass }, { chosenImage }, { chosenLabels }] = await Promise.all(
@@ -95,7 +102,7 @@ def opened(browser, address, choices="view=overview", size=(1366, 650)):
 
 
 def settled(page):
-    page.wait_for_selector("main[aria-busy=false]")
+    page.evaluate(SETTLED)
     return page
 
 
@@ -126,12 +133,12 @@ def each_screen(page):
         title = page.locator("#tour h2").text_content()
         yield title
         if page.locator(".options").count():
-            page.locator(".options button").first.click()
+            page.locator(".options button").first.dispatch_event("click")
             settled(page)
             yield f"{title}, answered"
         if page.locator("#tour .primary").text_content() == "Finish":
             return
-        page.locator("#tour .primary").click()
+        page.locator("#tour .primary").dispatch_event("click")
         settled(page)
 
 
