@@ -132,7 +132,10 @@ def test_the_views_show_those_numbers(page, network):
     assert "weight of 0.392, where the article has 0.0005" in page.locator("main").inner_text()
 
     visit(page, "view=squash&example=18")  # its longest capsule is far beyond 5
-    assert page.locator("main svg circle").count() == 1152 + 10 + 1
+    across = numbers_in(page.locator("main svg path").get_attribute("d").replace("h0", " "))[::2]
+    assert len(across) == 1152 and max(across) < float(
+        page.locator("main svg").get_attribute("width")
+    )
 
 
 def routed(predictions, rounds, axis):

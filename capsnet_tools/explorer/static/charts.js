@@ -76,10 +76,15 @@ export function chart(width, height, across, up) {
       ),
     dot: ([left, top], r, fill, more = {}) =>
       node.append(svg("circle", { cx: x(left), cy: y(top), r, fill, ...more })),
-    text: ([left, top], text, anchor = "start") =>
+    // One path for them all, since a thousand circles take longer to draw than the network to run.
+    dots: (points, r, stroke, more = {}) => {
+      const d = points
+        .map(([left, top]) => `M${x(left).toFixed(1)} ${y(top).toFixed(1)}h0`)
+        .join("");
       node.append(
-        label(text, x(left) + (anchor === "end" ? -8 : 8), y(top) + 4, { "text-anchor": anchor }),
-      ),
+        svg("path", { d, stroke, "stroke-width": 2 * r, "stroke-linecap": "round", ...more }),
+      );
+    },
   };
 }
 

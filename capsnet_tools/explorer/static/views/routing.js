@@ -28,6 +28,7 @@ export const EXPERIMENTS =
   "In our experiments, networks that were trained with one round, and so with equal couplings, did as well as those with more.";
 const LINE_COLOURS = [ACCENT, "#c2571a", "#2e8b57", "#8a94a3"];
 const STRONGEST = 5;
+const SHADES = 24; // of the predictions' dots
 const nameOf = (label) => network.classes[label];
 
 /** Across: along the class capsule. Up: the direction in which the rest spreads most. */
@@ -54,12 +55,12 @@ function predictionsChart(points, couplings, colourOf) {
     axis("across it"),
   );
   plot.upright(0, "#b9c2ce");
-  for (const i of placesByFalling(couplings).reverse()) {
-    const radius = 2 + 4 * Math.min(1, couplings[i] / colourOf.high);
-    plot.dot(points[i], radius, css(colourOf(couplings[i])), {
-      stroke: "#8d76a0",
-      "stroke-width": 0.5,
-    });
+  const shades = couplings.map((coupling) => Math.round((SHADES * coupling) / colourOf.high));
+  for (const shade of range(SHADES + 1)) {
+    const own = points.filter((_, i) => shades[i] === shade);
+    const radius = 2 + (4 * shade) / SHADES;
+    if (!shade) plot.dots(own, radius + 0.5, "#8d76a0"); // or the palest would not show
+    plot.dots(own, radius, css(colourOf((colourOf.high * shade) / SHADES)));
   }
   return plot.node;
 }
@@ -194,13 +195,14 @@ export default function routing() {
         chosenClass(pass),
         state.text("axis") === "1",
       ];
+      const [predictions] = await pass.get("caps2_predicted", "caps1_output"); // in one request
       const traced = await pass.trace(isWrong ? "wrong_rounds" : "rounds");
       const [couplings, capsules, agreements] = await traced.get(
         "couplings",
         "capsules",
         "agreements",
       );
-      const [predictions] = await pass.get("caps2_predicted");
+
       const lengths = capsules.pick(ALL, ALL, ALL).map((each) => each.map(lengthOf));
       const [pairs] = couplings.strides;
       const [first, now] = [0, round - 1].map((r) =>

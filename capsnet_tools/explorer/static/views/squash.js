@@ -79,10 +79,10 @@ export default function squash() {
       chosen.show(capsule);
 
       const plot = axesFor([...primary, ...classes]);
-      for (const point of primary) plot.dot(point, 2.5, ACCENT, { opacity: 0.35 });
+      plot.dots(primary, 2.5, ACCENT, { opacity: 0.6 });
       const ring = { stroke: "#1c2430", "stroke-width": 1.5 };
       for (const point of classes) plot.dot(point, 5, "white", ring);
-      plot.dot(primary[capsule], 5, MARK, { class: "chosen" });
+      plot.dot(primary[capsule], 5, MARK);
       plot.line([[tried[0], 0], tried, [0, tried[1]]], MARK, { "stroke-dasharray": "4 3" });
       const caption = [
         `A length of ${format(tried[0])} becomes ${format(tried[1], 2)}. `,
