@@ -13,9 +13,10 @@ from unittest import mock
 import numpy as np
 import onnx
 import pytest
-from explored import assert_explored
+from explored import assert_explored, assert_page_agrees, opened, serving_files, settled, tensors_on
 from helpers import ROOT, assert_same_up_to_rounding, outcome, run_file, some_digits
 from PIL import Image, ImageDraw
+from playwright.sync_api import expect
 from runtimes import RUNTIMES
 from safetensors.numpy import load_file, save_file
 from scipy import ndimage
@@ -24,6 +25,7 @@ from sklearn import linear_model, metrics
 import capsnet
 from capsnet import tf
 from capsnet_support.checkpoint.read import assign
+from capsnet_support.data.inputs import pixels_for
 from capsnet_support.model import backbone, backbone_weights
 from capsnet_support.model.backbone_weights import read_backbone
 from capsnet_support.pictures.fit_to_network import Form
@@ -120,6 +122,28 @@ def test_the_explorer_explains_its_capsules(photo_run, tiny_backbone, browser):
     unexplained, texts = assert_explored(browser, photo_run)
     assert unexplained == set()
     assert "The pretrained stem stands in" in texts["overview"]
+
+
+@pytest.mark.published
+def test_its_published_page_crops_a_photo_as_predict_does(
+    photo_run, tiny_backbone, browser, tool, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("npm_config_offline", "true")
+    tool("explore", "--checkpoint", photo_run, "--publish", tmp_path / "site").ok()
+    colours = np.random.RandomState(0).randint(0, 256, (4, 4, 3), np.uint8)
+    with (
+        serving_files(tmp_path / "site") as address,
+        opened(browser, address) as page,
+        capsnet.restore(photo_run, fast=False) as network,
+    ):
+        assert assert_page_agrees(page, network, "drawing=ICDg4A") == set()
+        for size in ((500, 400), (300, 900)):  # the second is also padded
+            Image.fromarray(colours).resize(size).save(photo := tmp_path / "photo.png")
+            before = page.url
+            page.locator("input[type=file]").set_input_files(photo)
+            expect(page).not_to_have_url(before)
+            [image] = tensors_on(settled(page), "X")
+            assert np.abs(255 * image[0] - pixels_for(photo, network.run)).mean() < 3
 
 
 def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
