@@ -18,6 +18,7 @@ from capsnet_support.data.network_form import in_network_form, takes_mnist_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.decode import as_picture, page_sizes
 from capsnet_support.pictures.fit_to_network import resize
+from capsnet_tools.bench.task import framed
 
 EXAMPLES = 20
 
@@ -38,9 +39,8 @@ def centres_digits(run: Run) -> bool:
     return takes_mnist_form(run) or is_for_pairs
 
 
-def framed(digits: Array, shape: ImageShape) -> Array:
-    margin = (shape[0] - 28) // 2
-    return np.pad(digits, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
+def in_frame(digits: Split, shape: ImageShape) -> Array:
+    return framed(digits, margin=(shape[0] - 28) // 2).pixels
 
 
 def bundled_examples(run: Run) -> Split:
@@ -51,7 +51,7 @@ def bundled_examples(run: Run) -> Split:
     places = np.arange(EXAMPLES)
     digits = capsnet.load_data(bundled.NAME).test[places % 10 * 100 + places // 10]
     if can_frame_digit(shape):
-        pixels = framed(digits.pixels, shape)
+        pixels = in_frame(digits, shape)
     else:
         pixels = np.array([resize(as_picture(each), shape) for each in digits.pixels])
     return Split(in_network_form(pixels, run), digits.labels)
@@ -77,7 +77,7 @@ def read_picture(path: Path, run: Run) -> Array:
     digit = pixels_for(path, replace(run, image_shape=MNIST_SHAPE, preparation="mnist"))
     if not digit.any():
         raise CapsNetError(f"{path} shows no digit")
-    return np.asarray(framed(digit[None], run.image_shape)[0])
+    return np.asarray(in_frame(Split(digit[None], np.zeros(1, np.int64)), run.image_shape)[0])
 
 
 def as_text(pixels: Array) -> str:
