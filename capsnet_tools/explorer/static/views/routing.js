@@ -25,7 +25,7 @@ export const whyNoRounds = hasTiles
   ? "The script's routing has been edited, so that the page cannot run it for further rounds."
   : whyNoTiles;
 export const EXPERIMENTS =
-  "In our short experiments, networks that were trained with one round, and so with equal couplings, did as well as those with more.";
+  "In our experiments, networks that were trained with one round, and so with equal couplings, did as well as those with more.";
 const LINE_COLOURS = [ACCENT, "#c2571a", "#2e8b57", "#8a94a3"];
 const STRONGEST = 5;
 const SHADES = 24; // of the predictions' dots
