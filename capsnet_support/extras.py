@@ -12,8 +12,9 @@ MODULES = {  # of each extra in pyproject.toml
     "report": ["matplotlib", "scipy"],
     "onnx": ["tf2onnx"],
 }
+MODULES["pictures"] += ["rapidocr", "onnxruntime", "pypdfium2"]
 MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
-MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"], "onnxruntime"]
+MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"]]
 Item = TypeVar("Item")
 
 

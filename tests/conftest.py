@@ -97,6 +97,18 @@ def full_depth():
 
 
 @pytest.fixture
+def read(tool, tmp_path):
+    """predict's answers for some Pillow images."""
+
+    def run(pictures, *flags):
+        for number, picture in enumerate(pictures):
+            picture.save(tmp_path / f"{number:02}.png")
+        return tool("predict", tmp_path, "--json", *flags).json()
+
+    return run
+
+
+@pytest.fixture
 def untimed(monkeypatch):
     """A comparison first builds each network only to time it."""
     monkeypatch.setattr(Contender, "seconds_per_step", lambda *_: 1.0)

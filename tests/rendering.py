@@ -54,7 +54,7 @@ def inverted_28(digit, rng):
     return ImageOps.invert(Image.fromarray(digit)), {}
 
 
-def with_lines(picture, paper, rng):
+def with_lines(picture, ruling, rng):
     """Lay "ruled" or "squared" lines, or a "boxed" frame, over a picture.
 
     They vary from faint to black, and from beneath the ink to on top of it.
@@ -66,13 +66,13 @@ def with_lines(picture, paper, rng):
     page = picture if on_top else Image.new("RGB", picture.size, "white")
     draw, thickness = ImageDraw.Draw(page), max(rng.randint(1, 3), size // 300)
     spacing, tilt = size * rng.uniform(0.2, 0.45), rng.choice([0, rng.uniform(-0.05, 0.05)])
-    if paper == "boxed":
+    if ruling == "boxed":
         inset = size // 15
         draw.rectangle((inset, inset, width - inset, height - inset), None, colour, thickness)
     else:
         for y in np.arange(-rng.uniform(0, spacing), height + spacing, spacing):
             draw.line([(0, y), (width, y + tilt * width)], colour, thickness)
-    if paper == "squared":
+    if ruling == "squared":
         for x in np.arange(-rng.uniform(0, spacing), width + spacing, spacing):
             draw.line([(x, 0), (x - tilt * height, height)], colour, thickness)
     return picture if on_top else ImageChops.multiply(picture, page)
@@ -119,6 +119,20 @@ def render(form, digits, folder):
     return folder
 
 
+def paper(width, height, shade=245):
+    return Image.new("L", (width, height), shade)
+
+
+SIGNS = {  # the corners of their strokes, in heights of the digits; a stroke of one is a dot
+    "/": [[(0.6, -0.1), (0.1, 1.1)]],
+    ":": [[(0.1, 0.3)], [(0.1, 0.8)]],
+    "=": [[(0.1, 0.38), (0.7, 0.38)], [(0.1, 0.66), (0.7, 0.66)]],
+    "÷": [[(0.05, 0.5), (0.75, 0.5)], [(0.4, 0.22)], [(0.4, 0.78)]],
+    "(": [[(0.4, -0.1), (0.24, 0.2), (0.2, 0.5), (0.24, 0.8), (0.4, 1.1)]],
+    ")": [[(0.1, -0.1), (0.26, 0.2), (0.3, 0.5), (0.26, 0.8), (0.1, 1.1)]],
+}
+
+
 def write_row(page, text, left, top, height, digits, advance=1.0):
     """Dark digits of about that height, with signs by the same pen. A space is a wide gap."""
     pen, side, line = ImageDraw.Draw(page), round(1.4 * height), max(2, height // 9)
@@ -133,5 +147,11 @@ def write_row(page, text, left, top, height, digits, advance=1.0):
             pen.line((left + 2 * line, top + height - line, left, top + 1.25 * height), 25, line)
         elif sign == "-":
             pen.line((left, top + height // 2, left + 0.7 * height, top + height // 2), 25, line)
-        left += round(height * advance * {".": 0.45, ",": 0.45, " ": 2.5}.get(sign, 1.15))
+        for stroke in SIGNS.get(sign, []):
+            points = [(left + across * height, top + down * height) for across, down in stroke]
+            pen.line(points, 25, line, "curve") if points[1:] else pen.circle(
+                points[0], 0.8 * line, 25
+            )
+        usual = 0.45 if sign in ".,:" else 0.8 if sign in SIGNS else 1.15
+        left += round(height * advance * (2.5 if sign == " " else usual))
     return page

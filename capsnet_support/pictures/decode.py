@@ -1,6 +1,7 @@
 """Decode picture files, page by page, to upright 8-bit RGBA."""
 
 import contextlib
+import math
 import re
 import struct
 import warnings
@@ -22,6 +23,7 @@ pillow_heif.register_heif_opener()
 PIXEL_LIMIT = 250_000_000
 Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT  # Pillow's own limit is lower than a phone's camera
 WORKING_SIDE = 1024  # larger pictures are reduced to about this as they are read
+LOWEST_STRIP = 48  # pixels
 TURNS = {  # what sets a picture upright, by its EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -139,7 +141,10 @@ def decoded(
     picture = to_eight_bits(page, pixel_range) if is_deep(page) else page
     if picture.mode not in ("L", "RGB") or "transparency" in picture.info:
         picture = picture.convert("RGBA")
-    picture = picture.reduce(max(1, round(max(picture.size) / side))).convert("RGBA")
+    # A long strip keeps its height, so long as it has no more pixels than a square of that side.
+    for_a_strip = max(min(picture.size) // LOWEST_STRIP, math.sqrt(math.prod(picture.size)) / side)
+    factor = round(min(max(picture.size) / side, for_a_strip))
+    picture = picture.reduce(max(1, factor)).convert("RGBA")
     if turn is not None:
         picture = picture.transpose(turn)
     return Picture(picture, (long, short) if picture.width > picture.height else (short, long))

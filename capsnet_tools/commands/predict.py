@@ -1,4 +1,4 @@
-"""Read the numbers in pictures, or classify pictures or the rows of a table."""
+"""Read the writing in pictures, or classify pictures or the rows of a table."""
 
 import argparse
 import contextlib
@@ -18,7 +18,7 @@ from capsnet_support.extras import require
 from capsnet_support.messages import note
 from capsnet_support.model.network import Network
 from capsnet_tools.importers.csv_rows import holds_table
-from capsnet_tools.importers.picture_files import pictures_in
+from capsnet_tools.importers.picture_files import files_in, is_named_pdf, pictures_in
 from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
 
 READER, FOR_TABLES = Path("pretrained-reader"), Path("pretrained-deep")
@@ -26,7 +26,13 @@ READER, FOR_TABLES = Path("pretrained-reader"), Path("pretrained-deep")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER", help="pictures, or pixel tables")
+    add(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="FILE_OR_FOLDER",
+        help="pictures, PDFs or pixel tables",
+    )
     add("--checkpoint", help="a run's folder (the shipped reader of numbers)")
     add_parts_flag(parser)
     add(
@@ -48,7 +54,7 @@ def check_options(options: argparse.Namespace) -> None:
     if options.digits and (options.kaggle or any(map(holds_table, options.paths))):
         raise CapsNetError("--digits reads pictures, and goes with neither a table nor --kaggle")
     for folder in filter(Path.is_dir, options.paths):
-        if not any(pictures_in(folder)):
+        if not (any(pictures_in(folder)) or any(map(is_named_pdf, files_in(folder)))):
             raise CapsNetError(f"{folder} holds no pictures; a table is named by itself")
         for flag, output in (("inputs", options.save_inputs), ("boxes", options.save_boxes)):
             if output and output.resolve().is_relative_to(folder.resolve()):
@@ -61,9 +67,9 @@ def extra_columns(options: argparse.Namespace) -> list[str]:
     if any(map(holds_table, options.paths)):
         columns.append("id")
     files = (
-        each for path in options.paths for each in (pictures_in(path) if path.is_dir() else [path])
+        each for path in options.paths for each in (files_in(path) if path.is_dir() else [path])
     )
-    if any(each.suffix.lower() in (".tif", ".tiff") for each in files):
+    if any(each.suffix.lower() in (".tif", ".tiff", ".pdf") for each in files):
         columns.append("page")
     return columns
 

@@ -24,6 +24,10 @@ def is_picture(name: str) -> bool:
     return not is_litter(name) and has_picture_suffix(name)
 
 
+def is_named_pdf(path: Path) -> bool:
+    return not is_litter(path.name) and path.suffix.lower() == ".pdf"
+
+
 def files_in(folder: Path) -> Iterator[Path]:
     """Yield the files under a folder in a fixed order, without those that systems leave about.
 

@@ -27,10 +27,10 @@ def answers_for(
     """`reader` is the network that finds the digits, if the inputs are pages."""
     seen = PngFolder(options.save_inputs) if options.save_inputs else None
     marked = PngFolder(options.save_boxes) if options.save_boxes else None
-    # A page holds its whole picture, so few are kept at a time.
-    while batch := list(itertools.islice(inputs, 8 if reader else BATCH_SIZE)):
+    # A page holds its whole picture, so one is kept at a time.
+    while batch := list(itertools.islice(inputs, 1 if reader else BATCH_SIZE)):
         ready = [source.image for source in batch if source.image is not None]
-        results: Iterator[Array] = iter(lengths_of(network, ready) if ready else [])
+        results: Iterator[Array] = iter(lengths_of(network, ready))
         for source in batch:
             answer: Answer = {"label": None, "text": "", "lengths": None, "doubtful": False}
             images = []
@@ -38,11 +38,11 @@ def answers_for(
                 answer = classified(next(results), network.run)
                 answer["text"], images = answer["label"], [source.image]
             elif reader and source.picture:
-                answer, images = read_numbers(source, reader, network)
+                answer, images = read_numbers(source.picture, reader, network)
                 if marked:
-                    marked.save(with_boxes(source.picture, answer["digits"]), source.path.stem)
+                    marked.save(with_boxes(source.picture, answer), source.path.stem)
                 if not options.digits:
-                    del answer["digits"]
+                    del answer["digits"], answer["unread"]
             if seen:
                 for image in images:
                     seen.save(as_picture(image), source.stem)

@@ -12,6 +12,8 @@ from capsnet_tools.prediction.output import Answer
 
 def lengths_of(network: Network, images: list[Array]) -> Array:
     """[images, classes], from bytes that are in the network's form."""
+    if not images:
+        return np.zeros((0, len(network.run.class_names)))
     split = Split(np.array(images), np.zeros(len(images), np.int64))
     return np.asarray(network.fetch_by_batch(["y_proba"], split)["y_proba"][:, 0, :, 0])
 

@@ -12,16 +12,30 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.network_form import in_network_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note
-from capsnet_support.pictures.decode import Picture, as_picture, page_sizes, read_pages
+from capsnet_support.pictures.decode import (
+    WORKING_SIDE,
+    Picture,
+    as_picture,
+    page_sizes,
+    read_pages,
+)
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_tools.importers.csv_rows import holds_table
-from capsnet_tools.importers.picture_files import files_in, is_picture, note_passed_over
+from capsnet_tools.importers.picture_files import (
+    files_in,
+    is_named_pdf,
+    is_picture,
+    note_passed_over,
+)
 from capsnet_tools.importers.pixel_tables import read_table
+from capsnet_tools.prediction.pdf import is_pdf, pdf_pages
+
+PAGE_SIDE = 2000  # pixels; it keeps small writing legible on an A4 page
 
 
 @dataclass
 class Input:
-    """A picture, a page of a TIFF, or a row of a table. A blank one has no image and no picture."""
+    """A picture, a page of a file, or a row of a table. A blank one has no image and no picture."""
 
     path: Path
     stem: str  # for the files that are saved of it
@@ -39,8 +53,13 @@ def prepared_image(picture: Picture, form: Form, run: Run) -> Array | None:
 
 
 def picture_inputs(path: Path, form: Form, run: Run, as_pages: bool) -> Iterator[Input]:
-    has_pages = len(page_sizes(path)) > 1
-    for number, picture in enumerate(read_pages(path, form.pixel_range), 1):
+    side = PAGE_SIDE if as_pages else WORKING_SIDE
+    if is_pdf(path):
+        pages = pdf_pages(path, side)
+    else:
+        has_pages = len(page_sizes(path)) > 1
+        pages = ((picture, has_pages) for picture in read_pages(path, form.pixel_range, side))
+    for number, (picture, has_pages) in enumerate(pages, 1):
         found = Input(path, path.stem, page=number if has_pages else None)
         if as_pages:
             yield replace(found, picture=picture)
@@ -67,7 +86,7 @@ def files_to_read(paths: list[Path]) -> Iterator[Path]:
             continue
         others = []
         for path in files_in(given):
-            if is_picture(path.name):
+            if is_picture(path.name) or is_named_pdf(path):
                 yield path
             else:
                 others.append(path)

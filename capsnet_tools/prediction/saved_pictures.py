@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from PIL import Image, ImageDraw
 
@@ -10,6 +9,7 @@ from capsnet_support.files import numbered_names
 from capsnet_support.messages import printable
 from capsnet_support.pictures.decode import Picture
 from capsnet_support.pictures.fit_to_network import opaque
+from capsnet_tools.prediction.output import Answer
 
 
 class PngFolder:
@@ -25,14 +25,15 @@ class PngFolder:
         picture.save(next(path for name in names if not (path := self.folder / name).exists()))
 
 
-def with_boxes(picture: Picture, digits: list[dict[str, Any]]) -> Image.Image:
-    """A copy with each digit's box and label drawn on it, the doubtful ones in red."""
+def with_boxes(picture: Picture, answer: Answer) -> Image.Image:
+    """A copy with each digit's box and label drawn on it. Doubtful ones and unread ink are red."""
     copy = opaque(picture.image)
     draw = ImageDraw.Draw(copy)
-    for digit in digits:
+    unread = [{"box": box, "label": "", "doubtful": True} for box in answer["unread"]]
+    for digit in answer["digits"] + unread:
         left, top, right, bottom = (x * copy.width / picture.full_size[0] for x in digit["box"])
         colour, size = "red" if digit["doubtful"] else "green", max(10, (bottom - top) / 3)
         draw.rectangle((left - 2, top - 2, right + 1, bottom + 1), outline=colour, width=2)
-        label = printable(digit["label"]) + "?" * digit["doubtful"]
+        label = printable(digit["label"]).removesuffix("?") + "?" * digit["doubtful"]
         draw.text((left, max(0, top - size - 4)), label, colour, font_size=size)
     return copy

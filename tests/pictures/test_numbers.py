@@ -7,34 +7,16 @@ import shutil
 import numpy as np
 import pytest
 from helpers import ROOT, run_file, some_digits
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageDraw
-from rendering import write_row
+from rendering import paper, write_row
 from scipy import ndimage
 
 import capsnet
 from capsnet_support.data.dataset import Split
-from capsnet_support.pictures.handwriting.cuts import strips_of
-from capsnet_support.pictures.handwriting.segmentation import Mark
 from capsnet_tools.reader_training import __main__ as reader_training
 from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 
 pytestmark = pytest.mark.usefixtures("full_depth")
-
-
-@pytest.fixture
-def read(tool, tmp_path):
-    def run(pictures, *flags):
-        for number, picture in enumerate(pictures):
-            picture.save(tmp_path / f"{number:02}.png")
-        return tool("predict", tmp_path, "--json", *flags).json()
-
-    return run
-
-
-def paper(width, height, shade=245):
-    return Image.new("L", (width, height), shade)
 
 
 def test_signs_gaps_and_touching_digits(full_size, read, digits, tool, tmp_path):
@@ -69,7 +51,7 @@ def test_a_one_at_the_edge_and_a_black_margin(read, digits):
     assert [each["text"] for each in read([close, beside_a_margin])] == ["1000", "42"]
 
 
-def test_what_is_no_digit_is_a_question_mark_and_doubtful(read, digits, tmp_path_factory):
+def test_letters_are_read_and_a_photo_is_a_doubtful_question_mark(read, digits, tmp_path_factory):
     letter, among_digits = paper(200, 200), write_row(paper(400, 160), "25", 60, 50, 60, digits)
     ImageDraw.Draw(letter).text((50, 30), "K", 20, font_size=120)
     ImageDraw.Draw(among_digits).text((210, 28), "M", 20, font_size=84)
@@ -77,19 +59,9 @@ def test_what_is_no_digit_is_a_question_mark_and_doubtful(read, digits, tmp_path
     photo = Image.fromarray((128 + 50 * clouds / clouds.std()).clip(0, 255).astype("uint8"))
     marked = tmp_path_factory.mktemp("marked")
     answers = read([letter, among_digits, photo, paper(90, 90)], "--save-boxes", marked)
-    assert [each["label"] for each in answers] == ["?", "25?", "?", None]
-    assert [each["doubtful"] for each in answers] == [True, True, True, False]
+    assert [each["label"] for each in answers] == ["K", "25M", "?", None]
+    assert [each["doubtful"] for each in answers[2:]] == [True, False]
     assert len(list(marked.iterdir())) == 4
-
-
-@given(st.integers(0, 999), st.floats(-0.2, 0.8))
-def test_cutting_a_mark_loses_no_ink(digits, row, slant):
-    points = np.argwhere(np.hstack([digits["x_test"][row], digits["x_test"][-row]]) > 50)
-    strips = strips_of(Mark(points, len(points)), slant, 20)
-    assert len(strips) > 2
-    assert sorted(map(tuple, np.concatenate([each.points for each in strips]))) == sorted(
-        map(tuple, points)
-    )
 
 
 def test_the_readers_own_command_trains_on_digits_and_on_non_digits(digits, tmp_path, monkeypatch):

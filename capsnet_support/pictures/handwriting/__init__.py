@@ -1,1 +1,1 @@
-"""From a page to digits: find the ink, remove ruled lines, segment, and bring to MNIST's form."""
+"""From a picture to a digit: find the ink, remove ruled lines, and bring it to MNIST's form."""

@@ -39,6 +39,12 @@ def fitted(shape: tuple[int, ...], side: int) -> tuple[int, ...]:
     return tuple(max(1, round(length * side / max(shape))) for length in shape)
 
 
+def thumbnail(grey: Array) -> Array:
+    """A long strip keeps enough rows to show its strokes."""
+    side = max(THUMBNAIL, 32 * max(grey.shape) // min(grey.shape))
+    return scaled(grey, fitted(grey.shape, min(side, max(grey.shape))), "BOX")
+
+
 def odd(length: float) -> int:
     return 2 * int(length / 2) + 1
 
@@ -87,23 +93,27 @@ def noise_level(ink: Array) -> float:
     return float(high - low)
 
 
-def find_ink(grey: Array) -> Array:
-    """How much each pixel differs from the paper around it, with the noise removed."""
-    small = scaled(grey, fitted(grey.shape, min(THUMBNAIL, max(grey.shape))), "BOX")
-    if is_light_on_dark(small):
+def find_ink(grey: Array) -> tuple[Array, Array]:
+    """How much each pixel differs from the paper around it, without the noise; and that paper."""
+    small = thumbnail(grey)
+    is_negative = is_light_on_dark(small)
+    if is_negative:
         grey, small = 1 - grey, 1 - small
-    window = odd(stroke_reach(small) * max(grey.shape))
+    window = odd(min(stroke_reach(small) * max(grey.shape), 3 * min(grey.shape)))
     paper = bare_paper(ndimage.uniform_filter(grey, 3) if max(grey.shape) > 100 else grey, window)
     ink = paper - grey
-    ink -= np.percentile(ink, 30) + noise_level(ink) / 2  # the paper's median, even if ink is most
+    grain = np.percentile(ink, 30) + noise_level(ink) / 2  # the paper's median, even if ink is most
+    ink -= grain
     if noise_level(ink) > 0.01 and min(grey.shape) > SMALL:
         ink = ndimage.uniform_filter(ink, 3)
-    return np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)
+    ink = np.where(ink > 4 * noise_level(ink), ink / np.maximum(paper, 0.2), 0)
+    shade = (paper - grain).clip(0, 1)
+    return ink, 1 - shade if is_negative else shade
 
 
 def without_dark_margin(grey: Array) -> Array:
     """Paint over what lies around the paper, such as a scanner's lid or a dark table."""
-    small = scaled(grey, fitted(grey.shape, min(THUMBNAIL, max(grey.shape))), "BOX")
+    small = thumbnail(grey)
     is_dark = small < 0.4 * np.percentile(small, 90)
     window = max(7, min(small.shape) // 25)
     broad = ndimage.grey_opening(is_dark, window, mode="nearest")

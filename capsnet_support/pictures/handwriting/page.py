@@ -1,4 +1,4 @@
-"""A picture's ink, and its rows of marks."""
+"""A picture's ink and its marks, and the one digit that they make."""
 
 from dataclasses import dataclass
 
@@ -8,28 +8,26 @@ from scipy import ndimage
 
 from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.ink import find_ink, flatten, without_dark_margin
-from capsnet_support.pictures.handwriting.mnist_form import as_digit
-from capsnet_support.pictures.handwriting.ruled_lines import without_rules
-from capsnet_support.pictures.handwriting.segmentation import (
+from capsnet_support.pictures.handwriting.marks import (
     SHORTEST_DIGIT,
     Mark,
-    TextRow,
-    box_gaps,
-    boxes_of,
     find_marks,
-    in_rows,
-    is_stroke,
     joined,
+    usual_height,
 )
-from capsnet_support.pictures.kinds import is_mnist_form, is_on_plain_background
+from capsnet_support.pictures.handwriting.mnist_form import as_digit
+from capsnet_support.pictures.handwriting.ruled_lines import without_rules
+from capsnet_support.pictures.kinds import is_mnist_form
+
+MOST_PARTS = 20  # of one digit
 
 
 @dataclass
 class Page:
-    ink: Array
-    rows: list[TextRow]
-    is_paper: bool = True  # whether one shade covers most of it
-    is_busy: bool = False  # whether its shades vary more than lighting makes them
+    picture: Image.Image  # in greys, without the upright printed lines, which look like 1s
+    ink: Array  # without any printed line
+    marks: list[Mark]  # the heaviest first
+    pale_strokes: list[Mark]
     as_given: Array | None = None  # the picture, if it is in MNIST's form already
 
     def digit(self, mark: Mark) -> Array:
@@ -38,19 +36,17 @@ class Page:
             return self.as_given[..., None]
         return as_digit(self.ink[mark.box] * ndimage.maximum_filter(mark.mask(), 3))
 
-    def whole(self) -> Mark:
-        """All the writing as one mark, without the specks around it."""
-        height = max(row.height for row in self.rows)
-        marks = [mark for row in self.rows for mark in row.marks]
-        tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height]
-        boxes = boxes_of(tall)
-        left, right = boxes[:, 1].min(), boxes[:, 3].max()
+    def writing(self) -> list[Mark]:
+        """The marks without the specks around them."""
+        height = usual_height(self.marks)
+        tall = [mark for mark in self.marks if mark.height >= SHORTEST_DIGIT * height][:MOST_PARTS]
+        left, right = min(mark.left for mark in tall), max(mark.right for mark in tall)
 
         def belongs(mark: Mark) -> bool:
-            is_flag = is_stroke(mark) and mark.left < right + 0.1 * height and mark.right > left
-            return bool(box_gaps(mark, boxes).min() < (0.6 if is_flag else 0.2) * height)
+            is_flag = mark.is_stroke and mark.left < right + 0.1 * height and mark.right > left
+            return min(map(mark.gap_to, tall)) < (0.6 if is_flag else 0.2) * height
 
-        return joined(list(filter(belongs, marks)))
+        return list(filter(belongs, self.marks))
 
 
 def read_page(picture: Image.Image) -> Page:
@@ -58,16 +54,15 @@ def read_page(picture: Image.Image) -> Page:
     for digit in (grey, 255 - grey):
         if is_mnist_form(digit):
             mark = Mark(np.argwhere(digit > 40), digit.sum() / 255)
-            return Page(digit / 255, [TextRow([mark], mark.height)], as_given=digit)
-    paper = without_dark_margin(grey.astype(np.float32) / 255)
-    ink = without_rules(find_ink(paper))
-    sample = 255 * paper[:: len(paper) // 200 + 1, :: paper.shape[1] // 200 + 1]
-    detail = sample - ndimage.gaussian_filter(sample, max(sample.shape) / 8)
-    is_paper = is_on_plain_background(sample[..., None])
-    return Page(ink, in_rows(find_marks(ink)), is_paper, bool(not is_paper and detail.std() > 20))
+            return Page(Image.fromarray(grey), digit / 255, [mark], [], as_given=digit)
+    with_rules, paper = find_ink(without_dark_margin(grey.astype(np.float32) / 255))
+    ink = without_rules(with_rules)
+    is_upright_line = ndimage.grey_opening(with_rules > ink, (11, 1))
+    painted = np.where(is_upright_line, np.rint(255 * paper), grey).astype(np.uint8)
+    return Page(Image.fromarray(painted), ink, *find_marks(ink))
 
 
 def prepare_digit(picture: Image.Image) -> Array | None:
     """Return bytes of [28, 28, 1], or None for a blank page."""
     page = read_page(picture)
-    return page.digit(page.whole()) if page.rows else None
+    return page.digit(joined(page.writing())) if page.marks else None

@@ -1,0 +1,130 @@
+"""Signs, forms and pages: all the ink is read, or the answer is doubtful."""
+
+import csv
+import os
+import socket
+import subprocess
+import sys
+
+import drawn_pages
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, TiffImagePlugin
+from rendering import paper, write_row
+
+from capsnet_support.pictures.handwriting.page import read_page
+from capsnet_tools.reading import ocr
+
+pytestmark = pytest.mark.usefixtures("full_depth")
+
+
+def texts(answers):
+    return [each["text"] for each in answers]
+
+
+def printed(text):
+    page = paper(600, 140)
+    ImageDraw.Draw(page).text((40, 30), text, 20, font_size=70)
+    return page
+
+
+@pytest.mark.parametrize("kind", drawn_pages.KINDS)
+def test_a_page_is_read_as_it_was_written(kind, read, digits):
+    pages, written = zip(*kind(digits), strict=True)
+    assert texts(read(pages)) == list(written)
+
+
+def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits):
+    plain = write_row(paper(900, 600), "4072", 60, 60, 60, digits)
+    scribbled, circled = plain.copy(), write_row(paper(500, 500), "5", 205, 200, 90, digits)
+    ImageDraw.Draw(scribbled).line([(600 + 6 * n, 400 + 50 * (n % 2)) for n in range(30)], 30, 3)
+    ImageDraw.Draw(circled).ellipse((130, 100, 370, 400), None, 20, 5)
+    pencil, faint = plain.copy(), paper(900, 600)
+    for page, shade in ((pencil, 200), (faint, 228)):
+        ImageDraw.Draw(page).line([(600, 400), (650, 400), (620, 470)], shade, 5)
+    answers = read([plain, scribbled, circled, pencil, faint], "--digits")
+    assert [each["doubtful"] for each in answers] == [False, True, True, True, True]
+    assert not any(each["blank"] for each in answers)
+    np.testing.assert_allclose(answers[3]["unread"], [(600, 400, 650, 470)], atol=5)
+
+
+@pytest.mark.parametrize("named", ["8", "S", None])
+def test_a_disagreement_is_doubtful(named, read, digits, monkeypatch):
+    """The recogniser is made to misread the 3 of 4372, or to pass over it."""
+    recognise = ocr.recognise_once
+
+    def misread(row):
+        first, second, *rest = recognise(row)
+        sure_of = np.eye(10)[8] * (named == "8")
+        wrong = second._replace(text=named, probability=1.0, digit_probabilities=sure_of)
+        return [first, wrong, *rest] if named else [first, *rest]
+
+    page = write_row(paper(360, 140), "4372", 40, 40, 60, digits, advance=0.8)
+    assert [(each["text"], each["doubtful"]) for each in read([page])] == [("4372", False)]
+    monkeypatch.setattr(ocr, "recognise_once", misread)
+    assert read([page])[0]["doubtful"]
+
+
+def test_print_is_read_and_runs_as_no_formula(read, tool, tmp_path):
+    written = ["=SUM(A1)", "+44 20 7946", "Room B12", "-42"]
+    assert texts(read(map(printed, written))) == written
+    rows = csv.DictReader(tool("predict", tmp_path, "--csv").ok().out.splitlines())
+    assert [row["label"] for row in rows] == ["'=SUM(A1)", "'+44 20 7946", "Room B12", "-42"]
+
+
+def test_the_pages_of_a_pdf_and_of_a_tiff(tool, digits, tmp_path, monkeypatch):
+    first, *rest = (write_row(paper(2480, 900), t, 300, 200, 36, digits) for t in ("204", "", "75"))
+    first.save(tmp_path / "scan.tif", save_all=True, append_images=rest, compression="tiff_lzw")
+    first.save(tmp_path / "scan.pdf", save_all=True, append_images=rest, resolution=300)
+    decoded, load = [], TiffImagePlugin.TiffImageFile._load_libtiff
+    monkeypatch.setattr(
+        TiffImagePlugin.TiffImageFile,
+        "_load_libtiff",
+        lambda f: decoded.append(f.tell()) or load(f),
+    )
+    answers = tool("predict", tmp_path, "--json", "--digits").json()
+    assert [(each["page"], each["text"]) for each in answers] == [
+        (1, "204"),
+        (2, ""),
+        (3, "75"),
+    ] * 2
+    assert decoded == [0, 1, 2]
+    in_pdf, in_tiff = ([digit["box"] for digit in each["digits"]] for each in answers[::3])
+    np.testing.assert_allclose(in_pdf, in_tiff, atol=4)
+
+    (tmp_path / "scan.tif").unlink()
+    (tmp_path / "cut.pdf").write_bytes((tmp_path / "scan.pdf").read_bytes()[:200])
+    result = tool("predict", tmp_path, "--csv")
+    assert result.status == 1 and "cannot read" in result.err and "cut.pdf" in result.err
+    assert [row["page"] for row in csv.DictReader(result.out.splitlines())] == ["1", "2", "3"]
+
+
+def test_nothing_is_downloaded_or_reported(read, monkeypatch):
+    def refuse(*arguments):
+        raise AssertionError(f"a connection to {arguments}")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    ocr.engine.cache_clear()
+    assert texts(read([printed("Page 12")])) == ["Page 12"]
+    program = "import os, capsnet_tools; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    unset = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    assert subprocess.check_output([sys.executable, "-c", program], env=unset).strip() == b"1"
+
+
+def test_pictures_of_any_shape_are_answered(read):
+    rng = np.random.RandomState(0)
+    shapes = [(1, 1), (2, 900), (900, 2), (12, 1500), (60, 60)]
+    pages = [Image.fromarray(255 * (rng.rand(*shape) > 0.2).astype("uint8")) for shape in shapes]
+    assert all(each["doubtful"] or each["blank"] for each in read(pages))
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 999), st.integers(20, 200), st.sampled_from([1, 2, 4]))
+def test_no_stroke_of_a_digit_is_taken_for_a_printed_line(digits, row, side, margins):
+    digit = Image.fromarray(digits["x_test"][row]).resize((side, side), Image.Resampling.BICUBIC)
+    page = paper((1 + margins) * side, 2 * side)
+    page.paste(25, (side // 2, side // 2), digit)
+    assert (read_page(page.convert("RGBA")).ink[np.asarray(page) < 100] > 0).all()
