@@ -1,5 +1,6 @@
 """The command line: one module a command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ from capsnet_tools.commands import (
     reproduce,
 )
 
+gc.freeze()  # searching TensorFlow's modules for garbage costs each command over a second
 COMMANDS = explore, predict, prepare, report, export, recover, compare, reproduce, benchmark, check
 
 

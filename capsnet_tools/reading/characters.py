@@ -19,8 +19,10 @@ PALE = 0.7  # of its darkness; a small mark that is paler belongs to the paper's
 
 
 class Guess(NamedTuple):
-    text: str
-    place: float  # from 0 at the row's start to 1 at its end
+    """The recogniser's."""
+
+    text: str = UNREAD
+    place: float = 0  # from 0 at the row's start to 1 at its end
     probability: float = 0  # it is 0 for ink that the recogniser passed over
     digit_probabilities: Array = np.zeros(10)
     starts_word: bool = False
@@ -30,11 +32,19 @@ class Guess(NamedTuple):
         return self.text in SIGNS
 
 
+class Opinion(NamedTuple):
+    """The capsule network's."""
+
+    lengths: Array = np.zeros(10)
+    digit: str = UNREAD
+    is_clear: bool = False  # by its run's own threshold of doubt
+
+
 @dataclass(eq=False)
 class Character:
     mark: Mark  # it has no mass if its ink was not found
-    guess: Guess = field(default_factory=lambda: Guess(UNREAD, 0))
-    lengths: Array = field(default_factory=lambda: np.zeros(10))  # of its capsules
+    guess: Guess
+    opinion: Opinion = field(default_factory=Opinion)
     text: str = UNREAD
     is_doubtful: bool = True
 

@@ -5,12 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.marks import Mark, usual_height
-from capsnet_tools.reading.characters import CERTAIN, LIKELY, SURE, UNREAD, Character
+from capsnet_tools.reading.characters import CERTAIN, LIKELY, SURE, UNREAD, Character, Opinion
 
-Judge = Callable[[list[Mark]], Array]  # marks to their capsules' lengths: [marks, 10]
-FAINT_DIGIT, SOME_DIGIT, CLEAR_DIGIT = 0.2, 0.4, 0.7  # lengths of the longest capsule
+Judge = Callable[[list[Mark]], list[Opinion]]
+FAINT_DIGIT, SOME_DIGIT = 0.2, 0.4  # lengths of the longest capsule
 # Each digit's probability is multiplied by one of these, to the power of its capsule's length.
 WEIGHT_IN_A_ROW, WEIGHT_ALONE = 50, 100_000
 LEAST_PROBABILITY = 0.001
@@ -37,13 +36,12 @@ def are_in_numbers(line: list[Character]) -> list[bool]:
 
 def settle(character: Character, is_alone: bool, is_in_number: bool) -> tuple[str, bool]:
     """The character's text, and whether it is doubtful."""
-    guess, lengths = character.guess, character.lengths
-    seen, is_clear = str(lengths.argmax()), lengths.max() > CLEAR_DIGIT
+    guess, mark, (lengths, seen, is_clear) = character.guess, character.mark, character.opinion
     if not guess.probability:  # any stray stroke of a neighbour makes a good 1
         is_read = lengths.max() > SOME_DIGIT if is_alone else is_clear and seen != "1"
         return seen if is_read else UNREAD, seen == "1" or not (is_clear and is_alone)
     # So does a slash or a bracket, and a dot makes a good 0.
-    if guess.is_sign and not (is_clear and seen != "1" and character.mark.is_stroke):
+    if guess.is_sign and not (is_clear and seen != "1" and mark.is_stroke):
         return guess.text, guess.probability < (LIKELY if guess.text in POINTS_AND_DASHES else SURE)
 
     weights = (WEIGHT_ALONE if is_alone else WEIGHT_IN_A_ROW) ** lengths
@@ -53,10 +51,8 @@ def settle(character: Character, is_alone: bool, is_in_number: bool) -> tuple[st
     text = guess.text if is_kept else str(scores.argmax())
     if is_alone and is_clear:
         return text, seen != text or (seen != guess.text and guess.probability > SURE)
-    disagree = text != guess.text or (
-        seen != text and lengths.max() > (SOME_DIGIT if is_alone else CLEAR_DIGIT)
-    )
-    needed, mark = SURE, character.mark
+    has_opinion = is_clear or (is_alone and lengths.max() > SOME_DIGIT)
+    disagree, needed = text != guess.text or (has_opinion and seen != text), SURE
     if (is_in_number or is_alone) and not (seen == text and lengths.max() > FAINT_DIGIT):
         needed = CERTAIN if mark.width < WIDEST * mark.height else np.inf
     return text, disagree or guess.probability < needed or not mark.mass
@@ -66,8 +62,8 @@ def settle_line(line: list[Character], judge: Judge) -> None:
     """The capsules are asked about all that may be a digit, and not about the letters of words."""
     cases = list(zip(line, stand_alone(line), are_in_numbers(line), strict=True))
     asked = [each for each, *why in cases if any(why) or each.guess.text in DIGITS | {UNREAD}]
-    for each, lengths in zip(asked, judge([each.mark for each in asked]), strict=True):
-        each.lengths = lengths
+    for each, opinion in zip(asked, judge([each.mark for each in asked]), strict=True):
+        each.opinion = opinion
     for each, is_alone, is_in_number in cases:
         each.text, each.is_doubtful = settle(each, is_alone, is_in_number)
     for before, each, after in zip(line, line[1:], line[2:], strict=False):

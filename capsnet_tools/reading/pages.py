@@ -6,9 +6,9 @@ from scipy import ndimage
 from capsnet_support.pictures.handwriting.marks import SHORTEST_DIGIT, Mark, joined, usual_height
 from capsnet_support.pictures.handwriting.page import Page
 from capsnet_support.pictures.kinds import is_on_plain_background
-from capsnet_tools.reading.characters import CERTAIN, SURE, Character, characters_of
+from capsnet_tools.reading.characters import CERTAIN, SURE, Character, Guess, characters_of
 from capsnet_tools.reading.ocr import detect, recognise
-from capsnet_tools.reading.opinions import CLEAR_DIGIT, FAINT_DIGIT, SOME_DIGIT, Judge, settle_line
+from capsnet_tools.reading.opinions import FAINT_DIGIT, SOME_DIGIT, Judge, settle_line
 from capsnet_tools.reading.rows import Row, in_lines, row_around, share_out, side_by_side
 
 HEAVIEST = 50  # marks, among which a frame is looked for
@@ -38,14 +38,14 @@ def one_digit(page: Page, judge: Judge) -> Character | None:
     if whole.width > 1.2 * whole.height or not is_all or surrounds_writing(marks[0], marks):
         return None
     tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height][:10]
-    lengths, *parts = judge([whole, *(tall if tall[1:] else [])])
-    clear = [mark for mark, own in zip(tall, parts, strict=False) if own.max() > CLEAR_DIGIT]
-    if any(clear[0].gap_to(other) > 0.2 * height for other in clear):  # they are several digits
+    opinion, *of_parts = judge([whole, *(tall if tall[1:] else [])])
+    clear = [mark for mark, own in zip(tall, of_parts, strict=False) if own.is_clear]
+    are_several = any(clear[0].gap_to(other) > 0.2 * height for other in clear)
+    is_digit = opinion.is_clear or (opinion.lengths.max() > FAINT_DIGIT and not is_busy(page))
+    if are_several or not is_digit:
         return None
-    if lengths.max() < (CLEAR_DIGIT if is_busy(page) else FAINT_DIGIT):
-        return None
-    is_doubtful = lengths.max() < CLEAR_DIGIT or bool(page.pale_strokes)
-    return Character(whole, lengths=lengths, text=str(lengths.argmax()), is_doubtful=is_doubtful)
+    is_doubtful = bool(page.pale_strokes) or not opinion.is_clear
+    return Character(whole, Guess(), opinion, opinion.digit, is_doubtful)
 
 
 def find_rows(page: Page) -> tuple[list[Row], list[Row], list[Mark]]:
@@ -94,7 +94,7 @@ def read_writing(page: Page, judge: Judge) -> tuple[list[list[Character]], list[
         ]
 
     def is_legible(each: Character) -> bool:
-        is_clear = each.guess.probability > SURE or each.lengths.max() > SOME_DIGIT
+        is_clear = each.guess.probability > SURE or each.opinion.lengths.max() > SOME_DIGIT
         return each.text.isalnum() and is_clear
 
     for rows in in_lines(detected + made):
@@ -111,4 +111,4 @@ def read_writing(page: Page, judge: Judge) -> tuple[list[list[Character]], list[
     if lines or not (page.marks or unread or is_busy(page)):
         return lines, unread
     everything = joined(page.marks or [Mark(np.array([(0, 0), page.ink.shape]), mass=0)])
-    return [[Character(everything, lengths=judge([everything])[0])]], []
+    return [[Character(everything, Guess(), judge([everything])[0])]], []
