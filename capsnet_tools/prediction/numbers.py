@@ -51,12 +51,14 @@ def read_numbers(picture: Picture, reader: Network, network: Network) -> tuple[A
         for each, row in rows.items()
     ]
     text = "\n".join(map(text_of, lines))
-    others = [each for line in lines for each in line if each not in rows and each.text.isalnum()]
+    others = [each for line in lines for each in line if each not in rows]  # letters and signs
+    is_one_digit = len(digits) == 1 and not any(each.text.isalnum() for each in others)
+    unread = [*unread, *(each.mark for each in others if each.is_doubtful)]
     return {
         "label": text or None,
         "text": text,
-        "lengths": digits[0]["lengths"] if len(digits) == 1 and not others else None,
-        "doubtful": bool(unread) or any(each.is_doubtful for line in lines for each in line),
+        "lengths": digits[0]["lengths"] if is_one_digit else None,
+        "doubtful": bool(unread) or any(each.is_doubtful for each in rows),
         "digits": digits,
         "unread": [box(mark) for mark in unread],
     }, [image(each.mark) for each in rows]

@@ -11,6 +11,7 @@ from capsnet_support.messages import note, on_terminal, printable
 from capsnet_support.spreadsheets import as_text_cell
 
 Answer = dict[str, Any]
+UNREAD_INK: Answer = {"label": "?", "lengths": None, "doubtful": True}
 
 
 def source_of(row: Answer) -> str:
@@ -56,12 +57,13 @@ def print_cells(cells: list[Any]) -> None:
 def print_csv(
     rows: Iterable[Answer], class_names: list[str], more_columns: Sequence[str] = ()
 ) -> None:
-    """With --digits, a line for each digit."""
+    """With --digits, a line for each digit, and one for each piece of unread ink."""
     use_utf8()
     lengths = [as_text_cell(f"length {name}") for name in class_names]
     print_cells(["file", "label", "blank", *lengths, "doubtful", *more_columns])
     for row in rows:
-        for answer in row.get("digits") or [row]:
+        unread = [UNREAD_INK | {"box": box} for box in row.get("unread", [])]
+        for answer in (row.get("digits") or [row]) + unread:
             names = [as_text_cell(row["file"]), as_text_cell(answer["label"] or "")]
             lengths = answer["lengths"] or [""] * len(class_names)
             sides = zip(("left", "top", "right", "bottom"), answer.get("box", ()), strict=False)

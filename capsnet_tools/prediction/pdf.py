@@ -13,7 +13,7 @@ PIXELS_PER_POINT = 300 / 72  # a page counts as a picture of 300 pixels an inch
 
 def is_pdf(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(5) == b"%PDF-"
+        return b"%PDF-" in file.read(1024)  # some servers put a few bytes before it
 
 
 def pdf_pages(path: Path, side: int) -> Iterator[tuple[Picture, bool]]:

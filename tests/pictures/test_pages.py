@@ -36,7 +36,7 @@ def test_a_page_is_read_as_it_was_written(kind, read, digits):
     assert texts(read(pages)) == list(written)
 
 
-def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits):
+def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits, tool):
     plain = write_row(paper(900, 600), "4072", 60, 60, 60, digits)
     scribbled, circled = plain.copy(), write_row(paper(500, 500), "5", 205, 200, 90, digits)
     ImageDraw.Draw(scribbled).line([(600 + 6 * n, 400 + 50 * (n % 2)) for n in range(30)], 30, 3)
@@ -48,6 +48,9 @@ def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits):
     assert [each["doubtful"] for each in answers] == [False, True, True, True, True]
     assert not any(each["blank"] for each in answers)
     np.testing.assert_allclose(answers[3]["unread"], [(600, 400, 650, 470)], atol=5)
+    table = tool("predict", answers[3]["file"], "--csv", "--digits").ok().out.splitlines()
+    doubts = [(row["label"], row["doubtful"]) for row in csv.DictReader(table)]
+    assert doubts == [("4", "0"), ("0", "0"), ("7", "0"), ("2", "0"), ("?", "1")]
 
 
 @pytest.mark.parametrize("named", ["8", "S", None])
@@ -95,7 +98,9 @@ def test_the_pages_of_a_pdf_and_of_a_tiff(tool, digits, tmp_path, monkeypatch):
     np.testing.assert_allclose(in_pdf, in_tiff, atol=4)
 
     (tmp_path / "scan.tif").unlink()
-    (tmp_path / "cut.pdf").write_bytes((tmp_path / "scan.pdf").read_bytes()[:200])
+    whole = (tmp_path / "scan.pdf").read_bytes()
+    (tmp_path / "cut.pdf").write_bytes(whole[:200])
+    (tmp_path / "scan.pdf").write_bytes(b"\xef\xbb\xbf\r\n" + whole)  # as some servers send it
     result = tool("predict", tmp_path, "--csv")
     assert result.status == 1 and "cannot read" in result.err and "cut.pdf" in result.err
     assert [row["page"] for row in csv.DictReader(result.out.splitlines())] == ["1", "2", "3"]
