@@ -15,7 +15,7 @@ WEIGHT_IN_A_ROW, WEIGHT_ALONE = 50, 100_000
 LEAST_PROBABILITY = 0.001
 LETTER_WEIGHT = 0.003  # among digits, where an S is more often a 5
 APART = 0.45  # a character stands alone if it has gaps of this many of its heights on both sides
-WIDEST = 1.2  # of its height; ink that is wider may hold two digits
+WIDEST = 1.2  # of its height, or of its neighbours'; ink that is wider may hold two digits
 SLASH = 1.15  # a slash, which both readers often take for a 1, is this much higher than its digits
 DIGITS, POINTS_AND_DASHES = set("0123456789"), set(".,-=\N{EM DASH}")
 
@@ -34,8 +34,10 @@ def are_in_numbers(line: list[Character]) -> list[bool]:
     return list(digits[words] >= np.maximum(1, letters[words]))
 
 
-def settle(character: Character, is_alone: bool, is_in_number: bool) -> tuple[str, bool]:
-    """The character's text, and whether it is doubtful."""
+def settle(
+    character: Character, is_alone: bool, is_in_number: bool, height: float
+) -> tuple[str, bool]:
+    """The character's text, and whether it is doubtful. `height` is usual in its line."""
     guess, mark, (lengths, seen, is_clear) = character.guess, character.mark, character.opinion
     if not guess.probability:  # any stray stroke of a neighbour makes a good 1
         is_read = lengths.max() > SOME_DIGIT if is_alone else is_clear and seen != "1"
@@ -54,7 +56,7 @@ def settle(character: Character, is_alone: bool, is_in_number: bool) -> tuple[st
     has_opinion = is_clear or (is_alone and lengths.max() > SOME_DIGIT)
     disagree, needed = text != guess.text or (has_opinion and seen != text), SURE
     if (is_in_number or is_alone) and not (seen == text and lengths.max() > FAINT_DIGIT):
-        needed = CERTAIN if mark.width < WIDEST * mark.height else np.inf
+        needed = CERTAIN if mark.width < WIDEST * min(mark.height, height) else np.inf
     return text, disagree or guess.probability < needed or not mark.mass
 
 
@@ -64,8 +66,9 @@ def settle_line(line: list[Character], judge: Judge) -> None:
     asked = [each for each, *why in cases if any(why) or each.guess.text in DIGITS | {UNREAD}]
     for each, opinion in zip(asked, judge([each.mark for each in asked]), strict=True):
         each.opinion = opinion
+    height = np.median([each.mark.height for each in line if not each.guess.is_sign] or 0)
     for each, is_alone, is_in_number in cases:
-        each.text, each.is_doubtful = settle(each, is_alone, is_in_number)
+        each.text, each.is_doubtful = settle(each, is_alone, is_in_number, height)
     for before, each, after in zip(line, line[1:], line[2:], strict=False):
         is_long = each.mark.height > SLASH * max(before.mark.height, after.mark.height)
         if each.text == "1" and each.guess.probability < CERTAIN and is_long:

@@ -70,6 +70,25 @@ def test_a_disagreement_is_doubtful(named, read, digits, monkeypatch):
     assert read([page])[0]["doubtful"]
 
 
+def test_a_digit_that_is_lost_in_its_neighbours_ink_is_doubtful(read, monkeypatch):
+    """A tall 4 touches the first 0 of 40000, and the recogniser is made sure of the zeros alone."""
+    page = paper(460, 200)
+    pen = ImageDraw.Draw(page)
+    pen.line([(50, 20), (30, 130), (105, 130), (115, 50), (85, 185)], 25, 5)
+    for left in (104, 190, 270, 350):
+        pen.ellipse((left, 85, left + 50, 150), None, 25, 5)
+    recognise = ocr.recognise_once
+
+    def zeros_alone(row):
+        return [
+            each._replace(text="0", probability=1.0, digit_probabilities=np.eye(10)[0])
+            for each in recognise(row)[-4:]
+        ]
+
+    monkeypatch.setattr(ocr, "recognise_once", zeros_alone)
+    assert [(each["text"], each["doubtful"]) for each in read([page])] == [("0000", True)]
+
+
 def test_print_is_read_and_runs_as_no_formula(read, tool, tmp_path):
     written = ["=SUM(A1)", "+44 20 7946", "Room B12", "-42"]
     assert texts(read(map(printed, written))) == written
