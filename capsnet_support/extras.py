@@ -8,11 +8,20 @@ from typing import TypeVar
 from capsnet_support.errors import CapsNetError
 
 MODULES = {  # of each extra in pyproject.toml
-    "pictures": ["PIL", "scipy", "tqdm", "pillow_heif", "huggingface_hub", "safetensors"],
+    "pictures": [
+        "PIL",
+        "scipy",
+        "tqdm",
+        "pillow_heif",
+        "huggingface_hub",
+        "safetensors",
+        "rapidocr",
+        "onnxruntime",
+        "pypdfium2",
+    ],
     "report": ["matplotlib", "scipy"],
     "onnx": ["tf2onnx"],
 }
-MODULES["pictures"] += ["rapidocr", "onnxruntime", "pypdfium2"]
 MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
 MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"]]
 Item = TypeVar("Item")
