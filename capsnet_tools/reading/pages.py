@@ -44,7 +44,7 @@ def one_digit(page: Page, judge: Judge) -> Character | None:
     is_digit = opinion.is_clear or (opinion.lengths.max() > FAINT_DIGIT and not is_busy(page))
     if are_several or not is_digit:
         return None
-    is_doubtful = bool(page.pale_strokes) or not opinion.is_clear
+    is_doubtful = bool(page.pale_strokes or page.blots) or not opinion.is_clear
     return Character(whole, Guess(), opinion, opinion.digit, is_doubtful)
 
 
@@ -69,7 +69,7 @@ def find_rows(page: Page) -> tuple[list[Row], list[Row], list[Mark]]:
     taken = set(missed) - set(share_out(missed, made, picture))
     unread = [mark for mark in others if not (mark in taken or mark.is_dust(height))]
     pale = share_out(page.pale_strokes, [Row(row.corners) for row in rows], picture)
-    return rows, made, [*frames, *unread, *pale]
+    return rows, made, [*frames, *unread, *pale, *page.blots]
 
 
 def read_writing(page: Page, judge: Judge) -> tuple[list[list[Character]], list[Mark]]:
@@ -107,7 +107,7 @@ def read_writing(page: Page, judge: Judge) -> tuple[list[list[Character]], list[
     kept = {each for line in lines for each in line}
     unread += [each.mark for each in characters(detected + made) if each not in kept]
     if digit and not (kept and all(each.guess.probability > CERTAIN for each in kept)):
-        return [[digit]], page.pale_strokes
+        return [[digit]], [*page.pale_strokes, *page.blots]
     if lines or not (page.marks or unread or is_busy(page)):
         return lines, unread
     everything = joined(page.marks or [Mark(np.array([(0, 0), page.ink.shape]), mass=0)])

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, TiffImagePlugin
+from PIL import Image, ImageDraw, ImageOps, TiffImagePlugin
 from rendering import paper, write_row
 
 from capsnet_support.pictures.handwriting.page import read_page
@@ -51,6 +51,20 @@ def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits, tool):
     table = tool("predict", answers[3]["file"], "--csv", "--digits").ok().out.splitlines()
     doubts = [(row["label"], row["doubtful"]) for row in csv.DictReader(table)]
     assert doubts == [("4", "0"), ("0", "0"), ("7", "0"), ("2", "0"), ("?", "1")]
+
+
+@pytest.mark.parametrize("is_negative", [False, True])
+def test_a_blot_is_doubtful_and_a_shadow_is_not(is_negative, read, digits):
+    blotted, shaded = (write_row(paper(520, 160), "4072", 40, 45, 60, digits) for _ in range(2))
+    ImageDraw.Draw(blotted).rectangle((340, 40, 460, 112), 25)
+    ImageDraw.Draw(shaded).rectangle((380, 0, 520, 160), 170)
+    pages = [ImageOps.invert(page) if is_negative else page for page in (blotted, shaded)]
+    answers = read(pages, "--digits")
+    assert [(each["text"], each["doubtful"]) for each in answers] == [
+        ("4072", True),
+        ("4072", False),
+    ]
+    np.testing.assert_allclose(answers[0]["unread"], [(340, 40, 460, 112)], atol=3)
 
 
 @pytest.mark.parametrize("named", ["8", "S", None])

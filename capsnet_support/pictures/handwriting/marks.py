@@ -12,6 +12,7 @@ from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box
 MOST_PIECES = 20_000  # a picture with more is no writing
 SMALLEST_WRITING, SHORTEST_PALE = 7, 20  # pixels
 INK_THRESHOLD = 0.3  # of the writing's strength
+BLOT_CONTRAST = 0.5  # on the scale from black to white; a shadow has less
 SHORTEST_DIGIT = 0.45  # of the writing's usual height
 
 
@@ -107,3 +108,14 @@ def find_marks(ink: Array) -> tuple[list[Mark], list[Mark]]:
     shortest = max(SHORTEST_PALE, SHORTEST_DIGIT * usual_height(strokes))
     pale = [m for m in strokes if m.height > shortest and ink[tuple(m.points.T)].max() <= threshold]
     return inner(threshold), pale
+
+
+def find_blots(paper: Array) -> list[Mark]:
+    """Solid ink is too broad to be a stroke, so it is in the paper's shade. Unlike a table or a
+    shadow, it has paper all around it."""
+    height, width = paper.shape
+    return [
+        patch
+        for patch in pieces_of(abs(paper - np.median(paper)), BLOT_CONTRAST)
+        if min(patch.top, patch.left, height - patch.bottom, width - patch.right) > 0
+    ]

@@ -11,6 +11,7 @@ from capsnet_support.pictures.handwriting.ink import find_ink, flatten, without_
 from capsnet_support.pictures.handwriting.marks import (
     SHORTEST_DIGIT,
     Mark,
+    find_blots,
     find_marks,
     joined,
     usual_height,
@@ -28,6 +29,7 @@ class Page:
     ink: Array  # without any printed line
     marks: list[Mark]  # the heaviest first
     pale_strokes: list[Mark]
+    blots: list[Mark]
     as_given: Array | None = None  # the picture, if it is in MNIST's form already
 
     def digit(self, mark: Mark) -> Array:
@@ -54,12 +56,12 @@ def read_page(picture: Image.Image) -> Page:
     for digit in (grey, 255 - grey):
         if is_mnist_form(digit):
             mark = Mark(np.argwhere(digit > 40), digit.sum() / 255)
-            return Page(Image.fromarray(grey), digit / 255, [mark], [], as_given=digit)
+            return Page(Image.fromarray(grey), digit / 255, [mark], [], [], as_given=digit)
     with_rules, paper = find_ink(without_dark_margin(grey.astype(np.float32) / 255))
     ink = without_rules(with_rules)
     is_upright_line = ndimage.grey_opening(with_rules > ink, (11, 1))
     painted = np.where(is_upright_line, np.rint(255 * paper), grey).astype(np.uint8)
-    return Page(Image.fromarray(painted), ink, *find_marks(ink))
+    return Page(Image.fromarray(painted), ink, *find_marks(ink), find_blots(paper))
 
 
 def prepare_digit(picture: Image.Image) -> Array | None:
