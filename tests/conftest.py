@@ -6,7 +6,7 @@ from dataclasses import replace
 import narrow
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result
+from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result, edited
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -94,6 +94,21 @@ def full_size():
 def full_depth():
     with narrow.full_depth():
         yield
+
+
+@pytest.fixture
+def edit(tmp_path_factory):
+    """Put an edited copy, as narrow as the tests' own network, in the place of the module."""
+    as_it_was = dict(vars(capsnet))
+
+    def apply(*changes, narrowed=narrow.NARROWED):
+        path = tmp_path_factory.mktemp("script") / "capsnet.py"
+        path.write_text(edited(narrowed, *changes), "utf-8")
+        capsnet.__file__ = str(path)
+        exec(compile(path.read_bytes(), path, "exec"), vars(capsnet))
+
+    yield apply
+    vars(capsnet).update(as_it_was)
 
 
 @pytest.fixture

@@ -56,6 +56,15 @@ class Result:
             assert word in self.err, self.err
 
 
+def edited(*changes):
+    """The script's text, with each change's keys replaced by their values."""
+    text = SCRIPT.read_text("utf-8")
+    for old, new in (pair for each in changes for pair in each.items()):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    return text
+
+
 def some_digits(digits, each, side=28, labels=range(10), colour=False, part="train"):
     """`each` real digits for every label, shuffled. Label n shows the digit n % 10."""
     x, y = digits[f"x_{part}"], digits[f"y_{part}"]

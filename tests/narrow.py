@@ -17,6 +17,12 @@ from capsnet_support.model import deep_stem
 from capsnet_tools.__main__ import main as tools_main
 
 FILTERS, UNITS = 32, 24
+NARROWED = {
+    '"filters": 256': f'"filters": {FILTERS}',
+    "maps = 32": f"maps = {FILTERS // 8}",
+    "n_hidden1 = 512": f"n_hidden1 = {UNITS}",
+    "n_hidden2 = 1024": f"n_hidden2 = {UNITS}",
+}
 PARAMS = capsnet.conv1_params, capsnet.conv2_params
 WRITTEN_FILTERS, WRITTEN_CORE = [params["filters"] for params in PARAMS], deep_stem.CORE
 WRITTEN_UNITS = {"n_hidden1": capsnet.n_hidden1, "n_hidden2": capsnet.n_hidden2}

@@ -11,18 +11,12 @@ import pytest
 import reference
 from explored import assert_explored
 from helpers import ROOT, SCRIPT, TINY_FLAGS, outcome, run_file, saved_arrays
-from narrow import FILTERS, UNITS, full_depth
+from narrow import FILTERS, NARROWED, UNITS, full_depth
 from runtimes import run_onnx
 
 import capsnet
 from capsnet import tf
 
-NARROWED = {
-    '"filters": 256': f'"filters": {FILTERS}',
-    "maps = 32": f"maps = {FILTERS // 8}",
-    "n_hidden1 = 512": f"n_hidden1 = {UNITS}",
-    "n_hidden2 = 1024": f"n_hidden2 = {UNITS}",
-}
 CONV1_END = '"padding": "valid",\n    "activation": tf.nn.relu,\n}\nconv2_params'
 OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 CONV3 = {
@@ -32,29 +26,6 @@ CONV3 = {
     return tf.nn.dropout(conv3, 0.2 * tf.cast(training_flag(), tf.float32), name="thinned")
 """
 }
-
-
-def edited(*changes):
-    text = SCRIPT.read_text("utf-8")
-    for old, new in (pair for each in changes for pair in each.items()):
-        assert text.count(old) == 1, old
-        text = text.replace(old, new)
-    return text
-
-
-@pytest.fixture
-def edit(tmp_path_factory):
-    """Put an edited copy, as narrow as the tests' own network, in the place of the module."""
-    as_it_was = dict(vars(capsnet))
-
-    def apply(*changes, narrowed=NARROWED):
-        path = tmp_path_factory.mktemp("script") / "capsnet.py"
-        path.write_text(edited(narrowed, *changes), "utf-8")
-        capsnet.__file__ = str(path)
-        exec(compile(path.read_bytes(), path, "exec"), vars(capsnet))
-
-    yield apply
-    vars(capsnet).update(as_it_was)
 
 
 def listed(result):

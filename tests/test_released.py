@@ -82,12 +82,27 @@ OPTIONS = {
     "format_5": {"parts": FOLDER / "format_4_parts.py"},
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
 }
+EDITS = {  # of format_6_edited
+    '"filters": 256': '"filters": 8',
+    "maps = 32": "maps = 2",
+    "n_hidden1 = 512": "n_hidden1 = 8",
+    "n_hidden2 = 1024": "n_hidden2 = 8",
+    "caps2_n_dims = 16": "caps2_n_dims = 5",
+    "init_sigma = 0.01": "init_sigma = 1.0",
+    "m_minus = 0.1": "m_minus = 0.2",
+    "squared_norm / (1 + squared_norm)": "1 - tf.exp(-tf.sqrt(squared_norm + 1e-7))",
+    "tf.add(raw_weights, agreement": "tf.add(raw_weights, 3 * agreement",
+    "AdamOptimizer(learning_rate)": "AdamOptimizer(learning_rate, 0.8)",
+    "return conv2\n": 'return conv2d(conv2, settings, "conv3", filters=16, kernel_size=3, padding="same")\n',
+}
 
 
 @pytest.mark.parametrize("version", SURFACE["resumed_histories"])
 def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
-    version, digits, tmp_path, capfd
+    version, digits, tmp_path, capfd, edit
 ):
+    if version == "format_6_edited":
+        edit(EDITS, narrowed={})
     with tarfile.open(FOLDER / f"{version}_stopped.tar.xz") as archive:
         for member in archive:
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
