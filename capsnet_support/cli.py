@@ -18,8 +18,6 @@ from capsnet_support.signals import BROKEN_PIPE
 from capsnet_support.tf1 import tf
 from capsnet_support.training.options import SAVE_EVERY_SECONDS
 
-DEFAULT_CHECKPOINT = "checkpoints/my_capsule_network"
-
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -37,9 +35,9 @@ def at_least(low: float) -> Callable[[str], float]:
     return number
 
 
-def add_checkpoint_flag(parser: argparse.ArgumentParser) -> None:
+def add_checkpoint_flag(parser: argparse.ArgumentParser, default: str) -> None:
     meaning = "a run's folder, or a checkpoint's prefix (%(default)s)"
-    parser.add_argument("--checkpoint", default=DEFAULT_CHECKPOINT, help=meaning)
+    parser.add_argument("--checkpoint", default=default, help=meaning)
 
 
 def add_memory_flag(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +69,7 @@ def add_settings_flags(parser: argparse.ArgumentParser, without: Sequence[str] =
             add(flag(spec.name), help=f"{spec.metadata['help']} ({spec.default})", **kind)
 
 
-def script_parser() -> Parser:
+def script_parser(checkpoint: str) -> Parser:
     parser = Parser(prog="capsnet", description="A capsule network for MNIST and your own images.")
     choices = parser.add_subparsers(dest="command", required=True)
     training = choices.add_parser("train", help="train, or resume, and keep the best checkpoint")
@@ -90,7 +88,7 @@ def script_parser() -> Parser:
         )
         add_parts_flag(command)
     for command in (training, scoring):
-        add_checkpoint_flag(command)
+        add_checkpoint_flag(command, checkpoint)
         add_memory_flag(command)
 
     add = training.add_argument

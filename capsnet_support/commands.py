@@ -32,6 +32,9 @@ def given_flags(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def evaluate(script: Script, options: argparse.Namespace) -> None:
+    script.refuse_edits("eval", "load_mnist", "batches", "evaluate")
+    if script.source.edited("score"):
+        note("Note: eval does not run your edited `score`, which only validates in train")
     if options.predictions:
         check_replaceable(options.predictions)
     trained = Trained.read(script, options.checkpoint, load_parts(options.parts))

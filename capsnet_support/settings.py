@@ -135,10 +135,17 @@ PRESET_VALUES: dict[str, dict[str, Any]] = {  # all others are the script's
         learning_rate=0.01, schedule="linear", reconstruction_weight=0.0,
     ),
 }  # fmt: skip
-CONSTANTS = {  # the settings that the script has under the article's names
-    "epochs": "n_epoch", "caps2_dims": "caps2_n_dims", "w_stddev": "init_sigma",
+CONSTANTS = {  # the settings that the script has as constants, and their names there
+    "epochs": "n_epoch",
+    "batch_size": "batch_size",
+    "seed": "seed",
+    "routing_rounds": "routing_rounds",
+    "w_stddev": "init_sigma",
+    "decoder_activation": "decoder_activation",
     "reconstruction_weight": "alpha",
-}  # fmt: skip
+    "learning_rate": "learning_rate",
+    "caps2_dims": "caps2_n_dims",
+}
 
 
 def presets_over(article: Settings) -> dict[str, Settings]:

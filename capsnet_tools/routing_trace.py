@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 import capsnet
-from capsnet import round_suffix
 from capsnet_support.arrays import Array
 from capsnet_support.model.network import Network
 from capsnet_support.tf1 import Tensors, tf
@@ -28,6 +27,11 @@ class Round(NamedTuple):
         return np.asarray(np.linalg.norm(self.capsules, axis=-1))
 
 
+def round_suffix(number: int) -> str:
+    """The article leaves the first round's names bare."""
+    return f"_round_{number}" if number > 1 else ""
+
+
 def traced_rounds(network: Network, predictions: tf.Tensor, count: int) -> Tensors:
     """Build the script's `route` again, on one image's `caps2_predicted`, for `count` rounds.
 
@@ -40,8 +44,8 @@ def traced_rounds(network: Network, predictions: tf.Tensor, count: int) -> Tenso
         tf.name_scope("trace"),
         capsnet.SCRIPT.building(settings) as named_tensors,
     ):
-        squash = capsnet.SCRIPT.steps(settings, network.parts).squash
-        capsnet.route(predictions, count + 1, squash)  # the last round measures no agreement
+        script = capsnet.SCRIPT.edited(settings, network.parts, fast=False, is_training=False)
+        script.route(predictions, count + 1)  # the last round measures no agreement
         named, numbers = named_tensors(), range(1, count + 1)
         couplings = tf.stack([named[f"routing_weights{round_suffix(n)}"] for n in numbers])
         capsules = tf.stack([named[f"caps2_output_round_{n}"] for n in numbers])

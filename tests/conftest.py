@@ -108,6 +108,8 @@ def edit(tmp_path_factory):
         exec(compile(path.read_bytes(), path, "exec"), vars(capsnet))
 
     yield apply
+    for name in vars(capsnet).keys() - as_it_was.keys():
+        delattr(capsnet, name)
     vars(capsnet).update(as_it_was)
 
 

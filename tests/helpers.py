@@ -116,6 +116,7 @@ def outcome(folder):
         path.name: hashlib.sha256(path.read_bytes()).hexdigest()
         for pattern in ("best-*", "latest-*")
         for path in folder.glob(pattern)
+        if path.suffix != ".meta"  # TensorFlow numbers a graph's functions through the process
     }
     history = [row | {"seconds": None} for row in run["history"]]
     return states, history, run["step"], run["best_loss"], run["best"], run["latest"]

@@ -18,7 +18,7 @@ from capsnet_tools.__main__ import main as tools_main
 
 FILTERS, UNITS = 32, 24
 NARROWED = {
-    '"filters": 256': f'"filters": {FILTERS}',
+    "filters=256": f"filters={FILTERS}",
     "maps = 32": f"maps = {FILTERS // 8}",
     "n_hidden1 = 512": f"n_hidden1 = {UNITS}",
     "n_hidden2 = 1024": f"n_hidden2 = {UNITS}",

@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 import reference
 from explored import assert_explored
-from helpers import ROOT, SCRIPT, TINY_FLAGS, outcome, run_file, saved_arrays
+from helpers import ROOT, TINY_FLAGS, outcome, run_file, saved_arrays
 from narrow import FILTERS, NARROWED, UNITS, full_depth
 from runtimes import run_onnx
 
 import capsnet
 from capsnet import tf
 
-CONV1_END = '"padding": "valid",\n    "activation": tf.nn.relu,\n}\nconv2_params'
+CONV1_END = 'strides=1, padding="valid", activation=tf.nn.relu'
 OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 CONV3 = {
     "    return conv2\n": """    conv3 = conv2d(
-        conv2, settings, name="conv3", filters=24, kernel_size=(3, 2), padding="same"
+        conv2, name="conv3", filters=24, kernel_size=(3, 2), padding="same"
     )
     return tf.nn.dropout(conv3, 0.2 * tf.cast(training_flag(), tf.float32), name="thinned")
 """
@@ -36,8 +36,8 @@ def listed(result):
 def test_each_key_of_the_two_dicts_works(batch_size, edit):
     edit(
         {CONV1_END: CONV1_END.replace("valid", "same").replace("relu", "tanh")},
-        {'"strides": 2,\n    "padding": "valid"': '"strides": 2,\n    "padding": "same"'},
-        {'"kernel_size": 9,\n    "strides": 1': '"kernel_size": 4,\n    "strides": 1'},
+        {'strides=2, padding="valid"': 'strides=2, padding="same"'},
+        {"kernel_size=9, strides=1": "kernel_size=4, strides=1"},
     )
     images = np.random.RandomState(0).rand(2, 18, 19, 1)
     with tf.Graph().as_default(), tf.Session() as session:
@@ -56,11 +56,11 @@ def test_each_key_of_the_two_dicts_works(batch_size, edit):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"strides": 1,', '"strides": 1, "dilation": 2,', "conv1 has no key 'dilation'"),
-        ('"strides": 1,', '"strides": 0,', "conv1's strides"),
+        ("strides=1,", "strides=1, dilation=2,", "conv1 has no key 'dilation'"),
+        ("strides=1,", "strides=0,", "conv1's strides"),
         (CONV1_END, CONV1_END.replace("valid", "full"), "'valid' or 'same'"),
         (CONV1_END, CONV1_END.replace("tf.nn.relu", "'rleu'"), "is no activation"),
-        ('"strides": 1,', '"strides": 4,', "conv2's 9×9 kernel is larger than its 5×5 input"),
+        ("strides=1,", "strides=4,", "conv2's 9×9 kernel is larger than its 5×5 input"),
         ("caps_1_maps * caps_1_dims,", "30,", "cannot be cut into capsules"),
     ],
 )
@@ -73,7 +73,7 @@ def test_every_command_follows_other_sizes_and_a_third_convolution(
     edit, cli, tool, tiny, tiny_arrays, tmp_path, browser
 ):
     sizes = {"caps2_n_dims = 16": "caps2_n_dims = 5", "caps_1_dims = 8": "caps_1_dims = 6"}
-    edit(sizes, CONV3, {'"strides": 2,\n    "padding": "valid"': '"strides": 4, "padding": "same"'})
+    edit(sizes, CONV3, {'strides=2, padding="valid"': 'strides=4, padding="same"'})
     assert {
         "conv3 (image B, row 5, column 5, map 24)",
         "thinned (B, 5, 5, 24)",
@@ -189,7 +189,7 @@ def test_every_tool_refuses_it_and_the_shipped_networks_too(edit, cli, tool, tin
         ({"AdamOptimizer(learning_rate)": "AdamOptimizer(learning_rate, 0.8)"}, "optimiser"),
         ({"conv2d(conv1,": "conv2d(tf.stop_gradient(conv1),"}, "which variables learn"),
         (
-            {"random_normal(shape, settings": "random_normal(shape, 2 * settings"},
+            {"stddev=init_sigma": "stddev=2 * init_sigma"},
             "first value of W",
         ),
     ],
@@ -205,8 +205,9 @@ def test_a_comment_a_moved_line_and_fast_pass_and_a_dropout_rate_does_not(
 ):
     edit(CONV3)
     cli("train", "--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--max-steps=0").ok()
-    first, second = "        X = input_images(image_shape)\n", "        y = input_labels()\n"
-    edit(CONV3, {second: "", first: f"{second}        # The labels come first.\n{first}"})
+    first = "    tf.set_random_seed(seed)\n"
+    second = '    y = tf.placeholder(tf.int64, [None], name="y")  # B\n'
+    edit(CONV3, {second: "", first: f"{second}    # The labels come first.\n{first}"})
     cli("train", "--checkpoint", tmp_path, "--fast", "--max-steps=0").ok()
     edit(CONV3, {"0.2 * tf.cast": "0.25 * tf.cast"})
     cli("train", "--checkpoint", tmp_path).refused("the network has changed")
@@ -244,16 +245,15 @@ def test_a_bad_constant_gets_one_line(edit, capfd):
     assert capfd.readouterr().err == "capsnet: error: --epochs must be 1 or more, not 0\n"
 
 
-@pytest.mark.parametrize("program", [[SCRIPT], ["-m", "capsnet_tools"]])
 @pytest.mark.parametrize("module", ["numpy", "tensorflow"])
-def test_ctrl_c_during_the_import_prints_nothing(program, module, tmp_path, monkeypatch):
+def test_ctrl_c_during_the_tools_import_prints_nothing(module, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
     (tmp_path / f"{module}.py").write_text(
         "import signal, sys; signal.raise_signal(signal.SIGINT); compat = sys.v1 = sys\n"
         "sys.modules['tensorflow.compat.v1'] = sys.modules['tensorflow.compat'] = sys"
     )
     result = subprocess.run(
-        [sys.executable, *program, "--help"],
+        [sys.executable, "-m", "capsnet_tools", "--help"],
         capture_output=True,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as on a terminal

@@ -83,7 +83,7 @@ OPTIONS = {
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
 }
 EDITS = {  # of format_6_edited
-    '"filters": 256': '"filters": 8',
+    "filters=256": "filters=8",
     "maps = 32": "maps = 2",
     "n_hidden1 = 512": "n_hidden1 = 8",
     "n_hidden2 = 1024": "n_hidden2 = 8",
@@ -93,7 +93,7 @@ EDITS = {  # of format_6_edited
     "squared_norm / (1 + squared_norm)": "1 - tf.exp(-tf.sqrt(squared_norm + 1e-7))",
     "tf.add(raw_weights, agreement": "tf.add(raw_weights, 3 * agreement",
     "AdamOptimizer(learning_rate)": "AdamOptimizer(learning_rate, 0.8)",
-    "return conv2\n": 'return conv2d(conv2, settings, "conv3", filters=16, kernel_size=3, padding="same")\n',
+    "return conv2\n": 'return conv2d(conv2, "conv3", 16, 3, padding="same")\n',
 }
 
 

@@ -163,12 +163,12 @@ def test_a_second_build_in_one_graph_says_what_to_do():
             capsnet.build_graph(image_shape=(17, 17, 1), optimiser=False)
 
 
-def test_a_crash_while_tensorflow_loads_is_shown(tmp_path):
+def test_a_crash_while_the_tools_load_tensorflow_is_shown(tmp_path):
     (tmp_path / "tensorflow.py").write_text(
         "import os, signal; os.kill(os.getpid(), signal.SIGILL)"
     )
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    command = [sys.executable, SCRIPT, "shapes"]
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}"}
+    command = [sys.executable, "-m", "capsnet_tools"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "Illegal instruction" in result.stderr and "tensorflow.py" in result.stderr
 

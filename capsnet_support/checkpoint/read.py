@@ -11,13 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
+from capsnet_support.checkpoint.lone import lone_prefix, with_lone_record
 from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, Run, read_record
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.messages import command
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 
-FILE_ENDING = r"\.(index|data-\d+-of-\d+)(\.tempstate\d+)?"
+FILE_ENDING = r"\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?"
 CHECKPOINT_FILE = re.compile(r"((?:best|latest)-(\d+)(?:_\d+)?)" + FILE_ENDING)
 OPTIMISER_VARIABLE = re.compile(r".*/(Adam|Adam_1|Muon)|beta[12]_power")
 Weights = dict[str, Array]  # each variable's value, by name
@@ -179,6 +180,8 @@ def find_checkpoint(checkpoint: str | Path) -> tuple[Run, Path]:
     if holds_run(path):
         run = read_run(path)
         return run, path / str(run.best or run.latest)
+    if lone := lone_prefix(path):
+        return with_lone_record(run_from_shapes(lone), lone), lone
     if not is_prefix(path):
         raise CapsNetError(f"no checkpoint at {path}; train first, or name one with --checkpoint")
     if (path.parent / RUN_FILE).exists() and path.name != "my_capsule_network":

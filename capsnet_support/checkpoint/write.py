@@ -4,10 +4,10 @@ import contextlib
 import errno
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from capsnet_support.checkpoint.pointer import POINTER, point_to_best
 from capsnet_support.checkpoint.read import (
     CHECKPOINT_FILE,
     OPTIMISER_VARIABLE,
@@ -33,6 +33,8 @@ def remove_unused_files(folder: Path) -> None:
     """Delete the checkpoints that a save has replaced, and what an interrupted one left."""
     if (folder / JOURNAL).exists():
         run = recorded_run(folder)
+        if run:
+            point_to_best(folder, run)  # before the checkpoint that it named is deleted
         unused = set()
         with contextlib.suppress(ValueError, TypeError):  # a damaged journal names nothing
             unused = set(json.loads((folder / JOURNAL).read_bytes()))
@@ -42,7 +44,7 @@ def remove_unused_files(folder: Path) -> None:
             if match and match[1] in unused:
                 path.unlink()
         (folder / JOURNAL).unlink()
-    for name in (RUN_FILE, SPARE_RUN_FILE, JOURNAL, "history*.csv"):
+    for name in (RUN_FILE, SPARE_RUN_FILE, JOURNAL, POINTER, "history*.csv"):
         for path in folder.glob(f".{name}.*.partial"):
             path.unlink()
 
@@ -59,9 +61,17 @@ def free_prefix(folder: Path, kind: str, step: int) -> str:
     return next(name for name in names if not checkpoint_files(folder / name))
 
 
-@contextlib.contextmanager
-def saving(folder: Path, run: Run, latest: bool, best: bool) -> Iterator[dict[str, str]]:
-    """Yield a fresh prefix for each kind to be saved. Then run.json switches to all in one step."""
+def save(
+    session: tf.Session,
+    saver: tf.train.Saver,
+    graph: bytes,
+    folder: Path,
+    run: Run,
+    *,
+    latest: bool,
+    best: bool,
+) -> None:
+    """Write each kind under a fresh prefix. Then run.json switches to all of them in one step."""
     try:
         remove_unused_files(folder)
         earlier = recorded_run(folder) or replace(run, best=None, latest=None)
@@ -69,8 +79,11 @@ def saving(folder: Path, run: Run, latest: bool, best: bool) -> Iterator[dict[st
         fresh = {kind: free_prefix(folder, kind, run.step) for kind in wanted if wanted[kind]}
         journal = [earlier.best, earlier.latest, *fresh.values()]
         write_atomically(folder / JOURNAL, json.dumps(journal).encode())
-        yield {kind: str((folder / name).absolute()) for kind, name in fresh.items()}
         for name in fresh.values():
+            with session.graph.as_default():
+                prefix = str((folder / name).absolute())
+                saver.save(session, prefix, write_meta_graph=False, write_state=False)
+            (folder / f"{name}.meta").write_bytes(graph)
             for path in checkpoint_files(folder / name):
                 flush_to_disk(path)
         run.best, run.latest = fresh.get("best", run.best), fresh.get("latest", run.latest)
@@ -83,12 +96,11 @@ def saving(folder: Path, run: Run, latest: bool, best: bool) -> Iterator[dict[st
         remove_unused_files(folder)
 
 
-def save_weights(session: tf.Session, folder: Path, run: Run) -> None:
+def save_weights(session: tf.Session, graph: bytes, folder: Path, run: Run) -> None:
     """Write a checkpoint without the optimiser, and from which train cannot resume."""
     variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
     weights = [each for each in variables if not OPTIMISER_VARIABLE.fullmatch(each.op.name)]
     folder.mkdir(exist_ok=True)
     shared = replace(run, best=None, latest=None)
-    with session.graph.as_default(), saving(folder, shared, latest=False, best=True) as prefixes:
-        saver = tf.train.Saver(weights)
-        saver.save(session, prefixes["best"], write_meta_graph=False, write_state=False)
+    with session.graph.as_default():
+        save(session, tf.train.Saver(weights), graph, folder, shared, latest=False, best=True)

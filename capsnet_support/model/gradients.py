@@ -1,13 +1,19 @@
-"""A quicker gradient for the article's `agreement`, which is half a million dot products.
+"""Quicker gradients for the article's two tiled products, each half a million tiny matmuls.
 
-TensorFlow differentiates a batch of matmuls by two more batches, and pays for each tiny product
-apart. The gradients of a dot product are plain multiplications.
+TensorFlow differentiates a batch of matmuls by two more batches, and pays for each product apart.
+Axes: B images, N primary capsules, K classes, D dimensions of a class capsule.
 """
 
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from capsnet_support.model.layers import PLAIN_OPS
 from capsnet_support.tf1 import tf
+
+PAST_THE_TILES = ContextVar("past_the_tiles", default=False)
+Step = Callable[..., tf.Tensor]
 
 
 def matmul_gradient(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -31,7 +37,52 @@ GRADIENT_NAME = f"TiledMatMul{id(matmul_gradient)}"  # unique, so that a noteboo
 tf.RegisterGradient(GRADIENT_NAME)(matmul_gradient)
 
 
-def quick_for_dot_products() -> Any:
-    """A context in which `tf.matmul` on tiles gets that gradient."""
-    overrides = {"BatchMatMulV2": GRADIENT_NAME} if not PLAIN_OPS.get() else {}
-    return tf.get_default_graph().gradient_override_map(overrides)
+def with_quick_dot_products(routing: Step) -> Step:
+    """In it, `tf.matmul` on tiles gets that gradient."""
+
+    def quick(*arguments: Any, **options: Any) -> tf.Tensor:
+        overrides = {"BatchMatMulV2": GRADIENT_NAME} if not PLAIN_OPS.get() else {}
+        with tf.get_default_graph().gradient_override_map(overrides):
+            return routing(*arguments, **options)
+
+    return quick
+
+
+def with_gradient(
+    value: tf.Tensor, inputs: Sequence[tf.Tensor], gradients: Callable[[tf.Tensor], list[tf.Tensor]]
+) -> tf.Tensor:
+    """`value`, whose gradient goes straight to `inputs`, as `gradients` computes it."""
+
+    def passed_on(fixed: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        return tf.identity(fixed), lambda gradient: [None, *gradients(gradient)]
+
+    return tf.custom_gradient(passed_on)(tf.stop_gradient(value), *inputs)
+
+
+@contextlib.contextmanager
+def only_for_training(is_so: bool = True) -> Iterator[None]:
+    """Nobody will feed the tiles of the graph that is built, or ask for their gradients."""
+    token = PAST_THE_TILES.set(is_so)
+    try:
+        yield
+    finally:
+        PAST_THE_TILES.reset(token)
+
+
+def past_the_tiles(predict_capsules: Step) -> Step:
+    """The gradient of `W_tiled` is as large as it is. Two matmuls for each i do without it."""
+
+    def quick(caps1_output: tf.Tensor, W: tf.Variable) -> tf.Tensor:
+        _, capsules, classes, dims, caps1_dims = W.shape
+
+        def gradients(gradient: tf.Tensor) -> list[tf.Tensor]:
+            by_image = tf.reshape(gradient, [-1, capsules, classes * dims])
+            by_capsule = tf.transpose(by_image, [1, 0, 2])  # N,B,K·D
+            u = tf.transpose(caps1_output, [1, 0, 2])  # N,B,8
+            of_u = tf.matmul(by_capsule, tf.reshape(W, [capsules, -1, caps1_dims]))  # N,B,8
+            of_W = tf.matmul(by_capsule, u, transpose_a=True)  # N,K·D,8
+            return [tf.transpose(of_u, [1, 0, 2]), tf.reshape(of_W, W.shape)]
+
+        return with_gradient(predict_capsules(caps1_output, W), [caps1_output, W], gradients)
+
+    return quick

@@ -1,4 +1,4 @@
-"""Variables and layers: what the article takes from `tf.layers`, which is gone."""
+"""Variables, a quicker `conv2d` than the script's, and what each layer was built from."""
 
 import contextlib
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from capsnet_support.arrays import random_state
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model import winograd
-from capsnet_support.model.tensor_names import keep
+from capsnet_support.model.tensor_names import keep, ops_leading_to
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
@@ -83,14 +83,18 @@ def training_flag(fixed: bool | None = None) -> tf.Tensor:
     return keep(tf.get_collection("is_training")[0])
 
 
-def variable(
-    name: str, shape: Sequence[int] | None, initializer: Any, trainable: bool = True
-) -> tf.Variable:
-    """TensorFlow 1's kind of variable, whose value can be fetched by name."""
+def input_images(image_shape: tuple[int, ...]) -> tf.Tensor:
+    return tf.placeholder(tf.float32, [None, *image_shape], name="X")
+
+
+def input_labels() -> tf.Tensor:
+    return tf.placeholder(tf.int64, [None], name="y")
+
+
+@contextlib.contextmanager
+def one_of_its_name(name: str) -> Iterator[None]:
     try:
-        return tf.get_variable(
-            name, shape, tf.float32, initializer, trainable=trainable, use_resource=False
-        )
+        yield
     except ValueError as error:
         if "already exists" not in str(error):
             raise
@@ -100,9 +104,19 @@ def variable(
         ) from None
 
 
-def random_normal(shape: list[int], stddev: float, settings: Settings, name: str) -> tf.Tensor:
-    with own_seed(name.removesuffix("_init"), settings) as seed:
-        return tf.random_normal(shape, stddev=stddev, seed=seed, name=name)
+def variable(
+    name: str, shape: Sequence[int] | None, initializer: Any, trainable: bool = True
+) -> tf.Variable:
+    """TensorFlow 1's kind of variable, whose value can be fetched by name."""
+    with one_of_its_name(name):
+        return tf.get_variable(
+            name, shape, tf.float32, initializer, trainable=trainable, use_resource=False
+        )
+
+
+def reusing_variables() -> Any:
+    scope = tf.get_variable_scope()
+    return tf.variable_scope(scope, reuse=tf.AUTO_REUSE, auxiliary_name_scope=False)
 
 
 def glorot_kernel(layer: str, shape: Sequence[int], settings: Settings) -> tf.Variable:
@@ -123,14 +137,13 @@ def name_of_activation(activation: Activation) -> str:
     return str(getattr(activation, "__name__", activation or "linear"))
 
 
-def dense(
-    inputs: tf.Tensor, settings: Settings, units: int, activation: Activation, name: str
+def recorded_dense(
+    dense: Callable[..., tf.Tensor], inputs: tf.Tensor, units: int, activation: Any, name: str
 ) -> tf.Tensor:
-    kernel = glorot_kernel(name, [inputs.shape[1], units], settings)
-    bias = variable(f"{name}/bias", [units], tf.zeros_initializer())
-    output = tf.identity(
-        activate(tf.nn.bias_add(tf.matmul(inputs, kernel), bias), activation), name
-    )
+    """The script's own, with a record of the layer."""
+    output = dense(inputs, units, activation, name)
+    used = ops_leading_to(output, unless_through=[inputs.op])
+    kernel = next(each for each in tf.global_variables() if each.op in used and each.shape.rank > 1)
     return Layer(inputs, output, kernel, name_of_activation(activation)).record()
 
 
@@ -161,12 +174,19 @@ def padding_of(
     return [[total // 2, total - total // 2] for total in totals]
 
 
-def conv2d(inputs: tf.Tensor, settings: Settings, name: str, **params: Any) -> tf.Tensor:
-    """A convolution, its bias and its activation, computed the quickest way.
+def conv2d(
+    layer_weights: Callable[[str, list[int]], tuple[tf.Variable, tf.Variable]],
+    batch_size: int,
+    inputs: tf.Tensor,
+    name: str,
+    *values: Any,
+    **params: Any,
+) -> tf.Tensor:
+    """What the script's `conv2d` computes, by the quickest method. They agree up to rounding.
 
-    The `params` are those of CONV_KEYS. The methods agree up to rounding.
+    `layer_weights` is the script's. From `inputs` on, the arguments are those of its `conv2d`.
     """
-    params = checked_params(name, params)
+    params = checked_params(name, dict(zip(CONV_KEYS, values, strict=False)) | params)
     window, strides, activation = params["kernel_size"], params["strides"], params["activation"]
     padding = padding_of(inputs, window, strides, params["padding"])
     padded = tf.pad(inputs, [[0, 0], *padding, [0, 0]]) if np.any(padding) else inputs
@@ -175,9 +195,8 @@ def conv2d(inputs: tf.Tensor, settings: Settings, name: str, **params: Any) -> t
             f"{name}'s {window[0]}×{window[1]} kernel is larger than its {padded.shape[1]}×"
             f"{padded.shape[2]} input; use a smaller kernel, 'same' padding or larger images"
         )
-    kernel = glorot_kernel(name, [*window, inputs.shape[3], params["filters"]], settings)
-    bias = variable(f"{name}/bias", [params["filters"]], tf.zeros_initializer())
-    method = convolution_method(padded, window, strides, settings.batch_size)
+    kernel, bias = layer_weights(name, [*window, inputs.shape[3], params["filters"]])
+    method = convolution_method(padded, window, strides, batch_size)
     if method == "patches":
         # Winograd wants the images on the third axis. When it comes next, TensorFlow cancels this
         # transpose against its own. The identity below stops that when the result is fed.

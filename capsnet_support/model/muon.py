@@ -3,7 +3,7 @@
 A kernel's gradient is dominated by a few directions. Muon steps equally far in all of them.
 """
 
-from capsnet_support.model.deep_stem import MUON_KERNELS, statistics_updates
+from capsnet_support.model.deep_stem import MUON_KERNELS
 from capsnet_support.model.layers import variable
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
@@ -38,16 +38,14 @@ def muon_step(
     return tf.assign_sub(kernel, rate * step)
 
 
-def step_stem(
-    gradients: Gradients, loss: tf.Tensor, rate: tf.Tensor | float, settings: Settings
+def step_kernels(
+    gradients: Gradients, rate: tf.Tensor | float, settings: Settings
 ) -> tuple[Gradients, list[tf.Operation]]:
-    """Return the gradients that are left to Adam, and the updates of the kernels and statistics."""
+    """Return the gradients that are left to Adam, and the updates of the deep stem's kernels."""
     kernels = {each.op for each in tf.get_collection(MUON_KERNELS) if settings.muon_factor}
     steps = [
         muon_step(kernel, gradient, settings.muon_factor * rate, settings.weight_decay)
         for gradient, kernel in gradients
-        if kernel.op in kernels and gradient is not None
+        if kernel.op in kernels
     ]
-    return [pair for pair in gradients if pair[1].op not in kernels], steps + statistics_updates(
-        loss
-    )
+    return [pair for pair in gradients if pair[1].op not in kernels], steps

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import Array
+from capsnet_support.checkpoint.lone import lone_prefix
 from capsnet_support.checkpoint.read import Weights, assign, read_checkpoint
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Split
@@ -16,6 +17,7 @@ from capsnet_support.data.inputs import as_input, as_network_pixels
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.devices import make_gpus_exact
 from capsnet_support.model.layers import training_flag
+from capsnet_support.model.lone_run import as_lone_run
 from capsnet_support.model.network_check import check_to_open
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts
 from capsnet_support.model.script import Script
@@ -151,6 +153,8 @@ class Trained:
     @classmethod
     def read(cls, script: Script, checkpoint: str | Path, parts: Parts = DEFAULT_PARTS) -> Self:
         run, prefix, weights = read_checkpoint(checkpoint)
+        if lone_prefix(prefix):
+            run = as_lone_run(script, run, prefix)
         check_to_open(script, run, parts, checkpoint)
         return cls(script, run, prefix, weights, parts)
 

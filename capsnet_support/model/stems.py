@@ -1,6 +1,5 @@
 """The stems that can take the place of the article's conv1 and conv2."""
 
-import math
 from dataclasses import dataclass
 
 from capsnet_support.errors import CapsNetError
@@ -42,19 +41,18 @@ def pretrained(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) 
 OTHER_STEMS = {"deep": deep_stem.feature_maps, "pretrained": pretrained}
 
 
-def count_capsules(maps: tf.Tensor, dims: int) -> int:
+def check_capsules(maps: tf.Tensor, dims: int) -> None:
     if maps.shape[-1] % dims:
         raise CapsNetError(
             f"the {maps.shape[-1]} values at each place of the last layer cannot be cut into "
             f"capsules of caps_1_dims = {dims}; make one a multiple of the other"
         )
-    return int(math.prod(maps.shape[1:]) // dims)
 
 
-def decoder_target(X: tf.Tensor, settings: Settings) -> tf.Tensor:
-    """What the decoder is to draw. With another stem, a side over `stem_side` is halved to fit."""
+def drawing_window(height: int, width: int, settings: Settings) -> list[int]:
+    """The pixels that the decoder draws as one. Another stem halves a side over `stem_side`."""
     window = [1, 1]
-    for axis, size in enumerate(X.shape[1:3]):
+    for axis, size in enumerate((height, width)):
         while settings.stem in OTHER_STEMS and size > window[axis] * settings.stem_side:
             window[axis] *= 2
-    return X if window == [1, 1] else tf.nn.avg_pool2d(X, window, window, "SAME")
+    return window

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.script_names import ScriptNames
+from capsnet_support.model.script_source import ScriptSource
 from capsnet_support.tf1 import Tensors, tf
 
 # Collections of a graph. TensorFlow tries to save only those whose key is a string.
@@ -64,7 +64,7 @@ def in_a_part() -> Iterator[None]:
 class NamedTensors:
     """Call this for the tensors that were built since it was made, if they are named or kept."""
 
-    def __init__(self, script_names: ScriptNames) -> None:
+    def __init__(self, script_names: ScriptSource) -> None:
         self.graph, self.script_names = tf.get_default_graph(), script_names
         self.earlier_ops = len(self.graph.get_operations())
         self.earlier_kept = len(tf.get_collection(KEPT))

@@ -2,17 +2,15 @@
 
 import contextlib
 import math
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.read import restoring
-from capsnet_support.checkpoint.write import saving
+from capsnet_support.checkpoint.write import save
 from capsnet_support.data.batches import training_batch
 from capsnet_support.errors import CapsNetError, DivergedError, Interrupted
 from capsnet_support.messages import say
@@ -35,11 +33,9 @@ Batch = tuple[Array, Array, Feed]  # the images, the labels and any other feeds
 class Monitor:
     """Saves the run as it begins and as it ends. Only the chief worker writes in its folder."""
 
-    def __init__(self, tensors: Tensors, start: Start, strategy: Strategy) -> None:
-        self.tensors, self.start, self.strategy = tensors, start, strategy
+    def __init__(self, start: Start, strategy: Strategy) -> None:
+        self.start, self.strategy = start, strategy
         self.run, self.data, self.options = start.run, start.data, start.options
-        self.checkpoint = start.checkpoint
-        self.scores = {name: tensors[name] for name in (*SCORES, "y")}
         self.next_batch = self.options.parts.batches or training_batch
         self.steps_per_epoch = self.run.settings.steps_per_epoch(len(self.data.train))
         self.total_steps = self.run.settings.epochs * self.steps_per_epoch
@@ -47,12 +43,11 @@ class Monitor:
         self.last_step = self.total_steps if max_steps is None else min(self.total_steps, max_steps)
         self.events: tf.summary.FileWriter | None = None
         self.lengths = self.labels = np.zeros(0)  # of the last validation's capsules and images
-        self.is_improved = False  # by the last epoch
+        self.has_unsaved_epoch = False
+        self.progress = Progress(self.run.step, self.last_step, start.is_fast)
 
     @contextlib.contextmanager
-    def watching(self, session: tf.Session, saver: tf.train.Saver) -> Iterator[None]:
-        self.network = Network(self.run, self.tensors, session, self.options.parts)
-        self.saver = saver
+    def watching(self) -> Iterator[None]:
         with contextlib.ExitStack() as self.stack:
             try:
                 yield
@@ -64,20 +59,25 @@ class Monitor:
         self.progress.say(self.last_line())
         self.stop_if_asked()  # a signal during the last validation or save still counts
 
-    def restoring(self) -> contextlib.AbstractContextManager[str]:
-        return restoring(Path(str(self.checkpoint)), tf.global_variables())
-
-    def begin(self) -> float:
-        """Once the variables have values, save the start, and return the best loss so far."""
-        run, network = self.run, self.network
-        if not self.checkpoint:
-            self.start.take_weights(network.session, self.tensors)
-        elif not run.latest:  # the article's own checkpoint, which does not record its loss
+    def begin(self, tensors: Tensors, session: tf.Session, saver: tf.train.Saver) -> float:
+        """Give the variables their values, save the start, and return the best loss so far."""
+        run, parts, checkpoint = self.run, self.options.parts, self.start.checkpoint
+        self.tensors, self.saver = tensors, saver
+        self.scores = {name: tensors[name] for name in (*SCORES, "y")}
+        self.network = network = Network(run, tensors, session, parts)
+        if checkpoint:
+            with restoring(checkpoint, tf.global_variables()) as name:
+                saver.restore(session, name)
+        else:
+            session.run(tf.global_variables_initializer())
+            self.start.take_weights(session, tensors)
+        if checkpoint and not run.latest:  # the article's own, or the lone script's
             feeds = validation_feeds(network, self.data.validation)
             batches = [network.session.run(self.scores, feed) for feed in feeds]
             run.best_loss = validation_scores(batches, run.validates_by_class)[0]["loss"]
         self.strategy.synchronise(network.session, run, max_steps=self.options.max_steps)
-        if (frozen := frozen_features(network.session.graph)) and self.epochs_left():
+        frozen = frozen_features(session.graph)
+        if frozen and len(run.history) < run.settings.epochs:
             is_new = not (run.step or self.start.has_statistics)
             cache = self.options.feature_cache
             self.data = data_with_features(self.data, network, frozen, cache, set_statistics=is_new)
@@ -86,9 +86,10 @@ class Monitor:
         if self.strategy.is_chief:
             writer = tf.summary.FileWriter(str(self.options.folder), network.session.graph)
             self.events = self.stack.enter_context(writer)
-        self.progress = Progress(run.step, self.last_step, self.start.is_fast)
+            self.graph = self.options.script.plain_graph(run, parts, optimiser=True)
+        self.progress.first_step = run.step
         self.progress.say(
-            f"{f'Resuming at step {run.step}' if run.latest else 'Training'}: "
+            f"{f'Resuming at step {run.step}' if run.latest or run.step else 'Training'}: "
             f"{len(self.data.train)} images to train on, {len(self.data.validation)} to validate, "
             f"{len(run.class_names)} classes\nUsing {self.strategy.describe()}"
         )
@@ -96,18 +97,15 @@ class Monitor:
         self.save(best=run.best is None and run.best_loss is not None)
         return math.inf if run.best_loss is None else run.best_loss
 
-    def epochs_left(self) -> range:
-        return range(len(self.run.history), self.run.settings.epochs)
-
-    def has_stopped_within(self, epoch: int) -> bool:
-        return self.run.step < (epoch + 1) * self.steps_per_epoch
+    def awaits_validation(self) -> bool:
+        return self.run.step == (len(self.run.history) + 1) * self.steps_per_epoch
 
     def unpacked(self, feed: Feed) -> Batch:
         return feed.pop(self.tensors["X"]), feed.pop(self.tensors["y"]), feed
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
         settings = self.run.settings
-        for step in range(self.run.step, min((epoch + 1) * self.steps_per_epoch, self.last_step)):
+        for step in range(self.run.step, min(epoch * self.steps_per_epoch, self.last_step)):
             values = as_values(self.next_batch(self.data.train, settings, step))
             feed = training_feed(values, self.tensors)
             if "mask_with_labels" not in values:
@@ -132,14 +130,20 @@ class Monitor:
                 run.epoch_accuracy_sum + float(accuracy) * weight if is_known else None
             )
         self.log({"step_loss": loss})
-        epoch = f"Epoch {len(run.history) + 1}/{run.settings.epochs}"
-        self.progress.show(
-            run.step, f"{epoch}  step {run.step}/{self.total_steps}  loss {loss:.5f}"
-        )
         self.stop_if_asked()
         is_due = time.monotonic() - self.saved_at >= self.options.save_every
         if is_due and run.step % self.steps_per_epoch:  # the end of an epoch has its own save
             self.save()
+
+    def print(self, *values: object, sep: str = " ", end: str = "\n", **options: Any) -> None:
+        """The loop's `print`. A line that the next is to overwrite gains the time that is left."""
+        text, step = sep.join(map(str, values)), self.run.step + 1
+        if options.get("file"):
+            print(text, end=end, **options)
+        elif "\r" in text + end:
+            self.progress.show(step, f"{text.strip()}  Step {step}/{self.total_steps}")
+        else:
+            self.progress.say(text, end)
 
     def log(self, scores: Mapping[str, float]) -> None:
         if self.events:
@@ -153,10 +157,15 @@ class Monitor:
         if number := self.strategy.signal_to_stop(own):  # all the workers stop at one step
             raise Interrupted(number)
 
-    def after_validation(self, batches: list[dict[str, Any]]) -> float:
-        """Add the epoch to the history, and return its validation loss."""
+    def after_validation(self, batches: list[dict[str, Any]], loss: float) -> tuple[float, float]:
+        """Add the epoch to the history, and return its validation loss and accuracy.
+
+        The `loss` is the script's, which --balance or the user's own validation overrules.
+        """
         run, validation = self.run, self.options.parts.validation
         scores, self.lengths, self.labels = validation_scores(batches, run.validates_by_class)
+        if not run.validates_by_class:
+            scores["loss"] = loss
         own = validation(self.network, self.data.validation) if validation else {}
         if not isinstance(own, Mapping):
             raise CapsNetError(f"a validation must return a dict of scores, not {own!r}")
@@ -171,59 +180,36 @@ class Monitor:
         run.history.append({"epoch": len(run.history) + 1, "step": run.step} | row)
         run.epoch_loss_sum = run.epoch_accuracy_sum = 0.0
         self.log(row)
-        self.is_improved = False
-        return row["val_loss"]
+        self.has_unsaved_epoch = True
+        if run.validates_by_class:
+            self.progress.say(f"Balanced val accuracy: {row['val_balanced_accuracy']:.2%}")
+        return row["val_loss"], row["val_accuracy"]
 
-    @contextlib.contextmanager
-    def saving_best(self) -> Iterator[str]:
-        """Yield the prefix for the checkpoint that eval reads. The one to resume from joins it."""
+    def save_best(self, loss: float) -> None:
+        """The checkpoint that eval reads. The one to resume from joins it."""
         run = self.run
-        run.best_loss, self.is_improved = run.history[-1]["val_loss"], True
+        run.best_loss = loss
         run.sure_lead = choose_sure_lead(self.lengths, self.labels)
         run.at_chance = why_at_chance(self.lengths, self.labels, run.class_names)
-        with self.saving(best=True) as prefixes:
-            if self.strategy.is_chief:
-                yield prefixes.pop("best")
-            else:  # another worker runs the same loop, and keeps nothing
-                with tempfile.TemporaryDirectory() as scratch:
-                    yield str(Path(scratch, "best"))
+        self.save(best=True)
 
     def after_epoch(self) -> None:
-        run, row = self.run, self.run.history[-1]
-        if not self.is_improved:
+        if self.has_unsaved_epoch:
             self.save()
         if self.events:
             self.events.flush()
-        accuracies = f"Val accuracy: {row['val_accuracy']:.2%}"
-        if run.validates_by_class:
-            accuracies += f"  Balanced: {row['val_balanced_accuracy']:.2%}"
-        self.progress.say(
-            f"Epoch {len(run.history)}/{run.settings.epochs}  {accuracies}  "
-            f"Loss: {row['val_loss']:.6f}{' (improved)' if self.is_improved else ''}"
-        )
 
     def save(self, best: bool = False) -> None:
-        with self.saving(best):
-            pass
-
-    @contextlib.contextmanager
-    def saving(self, best: bool) -> Iterator[dict[str, str]]:
-        """Yield the new checkpoints' prefixes by kind, and write those that the caller leaves."""
-        session = self.network.session
-        values = session.run(tf.global_variables())
+        session, folder = self.network.session, self.options.folder
+        values = session.run(session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES))
         # Weights can be finite and yet so large that the next loss is not.
         trial, _ = self.network.score(self.data.validation[: self.run.settings.batch_size])
         if not all(np.isfinite(value).all() for value in [*values, trial["loss"]]):
             raise self.not_finite()
         self.run.seconds += time.monotonic() - self.saved_at
-        self.saved_at = time.monotonic()
-        if not self.strategy.is_chief:
-            yield {}
-            return
-        with saving(self.options.folder, self.run, latest=True, best=best) as prefixes:
-            yield prefixes
-            for prefix in prefixes.values():
-                self.saver.save(session, prefix, write_meta_graph=False, write_state=False)
+        self.saved_at, self.has_unsaved_epoch = time.monotonic(), False
+        if self.strategy.is_chief:
+            save(session, self.saver, self.graph, folder, self.run, latest=True, best=best)
 
     def not_finite(self) -> DivergedError:
         return DivergedError(

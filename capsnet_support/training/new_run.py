@@ -11,6 +11,7 @@ from capsnet_support.data.loading import Source, load_data, sizes_in_header
 from capsnet_support.data.network_form import in_form_of, needs_converting
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import flag, say
+from capsnet_support.model.layers import name_of_activation
 from capsnet_support.model.memory import Footprint
 from capsnet_support.settings import Settings, as_flags, constant_of, edits_since, refuse_idle
 from capsnet_support.training.auto_settings import (
@@ -52,10 +53,12 @@ def say_what_holds(
 ) -> None:
     """Name each edit to the script's constants that something else overrules."""
     script, given = options.script, options.settings or preset
-    if script.classes not in (classes, MNIST_CLASSES):
-        say(
-            f"caps2_n_caps is {classes}, not {script.classes}, since the data has {classes} classes"
-        )
+    constants = script.copy()
+    if (own := constants.caps2_n_caps) not in (classes, MNIST_CLASSES):
+        say(f"caps2_n_caps is {classes}, not {own}, since the data has {classes} classes")
+    is_unnamed = name_of_activation(constants.decoder_activation) not in ("softmax", "sigmoid")
+    if is_unnamed and settings.decoder_activation == "sigmoid":
+        say("decoder_activation is sigmoid, not yours; --decoder-activation softmax keeps yours")
     for name, edited in edits_since(script.article, {}).items():
         if name in options.changes:
             cause = f"{flag(name)} is given"

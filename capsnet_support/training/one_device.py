@@ -1,6 +1,7 @@
 """What the Session loop asks of a strategy, and the answers on one device."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from capsnet_support.checkpoint.record import Run
@@ -40,6 +41,10 @@ class Strategy:
     ) -> Tensors:
         """`build` and `step` are the script's `build_graph` and `training_step`."""
         return build(settings)
+
+    def for_the_loop(self, net: SimpleNamespace, tensors: Tensors) -> SimpleNamespace:
+        """`net` is what the script's `build_network` returned."""
+        return net
 
     def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         """Of a training step's whole batch."""

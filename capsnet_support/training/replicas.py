@@ -8,6 +8,7 @@ checkpoints are one device's.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -84,6 +85,9 @@ class Replicas(Strategy):
         ]
         training_op = step(self.loss, self.tensors["learning_rate"], settings, pairs)
         return self.tensors | {"training_op": training_op}
+
+    def for_the_loop(self, net: SimpleNamespace, tensors: Tensors) -> SimpleNamespace:
+        return SimpleNamespace(**vars(net) | {"training_op": tensors["training_op"]})
 
     def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         return self.loss, self.accuracy

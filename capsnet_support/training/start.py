@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet_support.checkpoint.lone import lone_prefix
 from capsnet_support.checkpoint.read import (
     Weights,
     assign,
@@ -23,8 +24,10 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import flag, note, say
 from capsnet_support.model.backbone_weights import read_backbone
-from capsnet_support.model.layers import Layer
+from capsnet_support.model.gradients import only_for_training
+from capsnet_support.model.lone_run import as_lone_run
 from capsnet_support.model.network_check import check_to_resume, compute_check, require_parts
+from capsnet_support.model.tensor_names import ops_leading_to
 from capsnet_support.settings import UNSCALED, Settings, constant_of, edits_since
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
@@ -49,22 +52,20 @@ class Start:
 
     def build(self, settings: Settings, optimiser: bool = True) -> Tensors:
         """The script's graph, for this run's images, classes and parts."""
-        return self.options.script.build_graph(
-            settings,
-            *self.run.sizes,
-            fast=self.is_fast,
-            parts=self.options.parts,
-            optimiser=optimiser,
-        )
+        script, parts = self.options.script, self.options.parts
+        with only_for_training(not parts.batches):  # which may feed any tensor
+            return script.build_graph(
+                settings, *self.run.sizes, fast=self.is_fast, parts=parts, optimiser=optimiser
+            )
 
     def take_weights(self, session: tf.Session, tensors: Tensors) -> None:
         """Give each layer the starting weights, if all of its own fit."""
         weights, variables = self.weights, tf.global_variables()
         if self.has_new_classes:  # these have a part for each class, even if as many as before
-            layers = tf.get_collection(Layer)
-            first_kernels = [
-                each.kernel for each in layers if each.inputs is tensors["decoder_input"]
-            ]
+            masked = tensors["decoder_input"]
+            first_ops = ops_leading_to(tensors["decoder_output"]).intersection(masked.consumers())
+            read = {op for each in first_ops for op in ops_leading_to(each, [masked.op])}
+            first_kernels = [each for each in variables if each.op in read]
             for each in (tensors["W"], *first_kernels):
                 weights.pop(each.op.name, None)
 
@@ -110,14 +111,8 @@ def settings_to_resume(options: TrainOptions, run: Run) -> Settings:
     return settings
 
 
-def resume(options: TrainOptions) -> Start:
-    folder, run = options.folder, read_run(options.folder)
-    if run.latest is None:
-        raise CapsNetError(
-            f"{folder} holds finished weights, which train never overwrites; "
-            f"use --init-from {folder} with another --checkpoint"
-        )
-    checkpoint = folder / run.latest
+def resume(options: TrainOptions, run: Run, checkpoint: Path) -> Start:
+    folder = options.folder
     run.settings = settings_to_resume(options, run)
     options.footprint(run.settings, run.sizes).check(run.settings.batch_size, options.memory_limit)
     data = training_data(options, run)
@@ -139,8 +134,30 @@ def resume(options: TrainOptions) -> Start:
     return Start(options, run, data, checkpoint)
 
 
+def take_over(options: TrainOptions, prefix: Path) -> Start:
+    """Go on from the lone script's checkpoint, which counts epochs and not steps."""
+    run, _, _ = read_checkpoint(prefix)
+    start = resume(options, as_lone_run(options.script, run, prefix), prefix)
+    run, steps = start.run, start.run.settings.steps_per_epoch(len(start.data.train))
+    run.history = [row | {"step": row["epoch"] * steps, "seconds": 0.0} for row in run.history]
+    run.step = len(run.history) * steps
+    return start
+
+
 def plan_start(options: TrainOptions, strategy: Strategy) -> Start:
-    start = resume(options) if holds_run(options.folder) else begin(options)
+    folder = options.folder
+    if holds_run(folder):
+        run = read_run(folder)
+        if run.latest is None:
+            raise CapsNetError(
+                f"{folder} holds finished weights, which train never overwrites; "
+                f"use --init-from {folder} with another --checkpoint"
+            )
+        start = resume(options, run, folder / run.latest)
+    elif lone := lone_prefix(folder):
+        start = take_over(options, lone)
+    else:
+        start = begin(options)
     strategy.check_batch_size(start.run.settings.batch_size)
     return start
 

@@ -7,8 +7,8 @@ import math
 from dataclasses import replace
 
 import capsnet
-from capsnet_support.model.layers import dense
 from capsnet_support.model.parts import Parts, Routed
+from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 
@@ -28,7 +28,7 @@ def unsquashed_maps(
     def relu(maps: tf.Tensor, axis: int, name: str) -> tf.Tensor:
         return tf.nn.relu(maps, name)  # the paper's conv2 has only the squash after it
 
-    return capsnet.primary_capsules(X, settings, fast, is_training, squash=relu)
+    return capsnet.SCRIPT.primary_capsules(X, settings, fast, is_training, squash=relu)
 
 
 def shape_of_W(maps: tf.Tensor, classes: int, settings: Settings) -> tf.Tensor:
@@ -49,8 +49,9 @@ def baseline_parts(parts: Parts, settings: Settings, for_decoder: bool = False) 
     def dense_head(maps: tf.Tensor, W: tf.Variable, rounds: int) -> Routed:
         _, _, classes, dims, _ = W.shape
         flat = tf.reshape(maps, [-1, math.prod(maps.shape[1:])])  # B,N·8
-        hidden = dense(flat, settings, classes * dims, None, "head")  # B,K·16
-        logits = dense(tf.nn.relu(hidden), settings, classes, None, "logits")  # B,K
+        dense = capsnet.SCRIPT.with_settings(settings).dense
+        hidden = dense(flat, classes * dims, None, "head")  # B,K·16
+        logits = keep(dense(tf.nn.relu(hidden), classes, None, "logits"))  # B,K
         # Each class's probability is handed on as the length of a capsule.
         if for_decoder:  # which draws a class from 16 of the hidden units
             return tf.reshape(hidden, [-1, classes, dims]), tf.sigmoid(logits)

@@ -13,11 +13,12 @@ import capsnet
 from capsnet_support.checkpoint.read import holds_run, read_run
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.checkpoint.write import save_weights
+from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.loading import Source
 from capsnet_support.errors import CapsNetError
 from capsnet_support.model.memory import Footprint, default_limit_gb
-from capsnet_support.model.network import Trained
+from capsnet_support.model.network import Network, Trained
 from capsnet_support.model.parts import DEFAULT_PARTS, Parts, training_feed
 from capsnet_support.model.stems import frozen_features
 from capsnet_support.settings import Settings
@@ -36,8 +37,10 @@ def lasting(settings: Settings, steps: int, validations: int) -> Settings:
     return replace(settings, epochs=epochs, epoch_steps=math.ceil(steps / epochs), decay=decay)
 
 
-def keep_each_epoch(network: capsnet.Network, split: Split, *, folder: Path) -> dict[str, float]:
-    save_weights(network.session, folder / f"epoch-{len(network.run.history) + 1}", network.run)
+def keep_each_epoch(network: Network, split: Split, *, folder: Path) -> dict[str, float]:
+    run = network.run
+    graph = capsnet.SCRIPT.plain_graph(run, network.parts, optimiser=False)
+    save_weights(network.session, graph, folder / f"epoch-{len(run.history) + 1}", run)
     return {}
 
 
@@ -74,9 +77,11 @@ class Contender:
         """The median of a few steps, and of more until they have taken `timing_seconds`."""
         footprint = Footprint.of(capsnet.SCRIPT, self.settings, data.sizes, self.parts, fast=True)
         footprint.check(self.settings.batch_size, default_limit_gb())
-        next_batch = self.parts.batches or capsnet.training_batch
+        next_batch = self.parts.batches or training_batch
         with tf.Graph().as_default(), tf.Session() as session:
-            tensors = capsnet.build_graph(self.settings, *data.sizes, fast=True, parts=self.parts)
+            tensors = capsnet.SCRIPT.build_graph(
+                self.settings, *data.sizes, fast=True, parts=self.parts
+            )
 
             def step() -> None:
                 feed = training_feed(next_batch(data.train, self.settings, 0), tensors)
@@ -107,7 +112,7 @@ class Contender:
         options["backbone"] = self.backbone if self.settings.stem == "pretrained" else None
         return capsnet.fit(source, self.settings, checkpoint=self.folder, fast=True, **options)
 
-    def open(self, inner: str = "") -> capsnet.Network:
+    def open(self, inner: str = "") -> Network:
         """Its best weights, or those of a checkpoint inside its folder."""
         return Trained.read(
             capsnet.SCRIPT, self.folder / inner, replace(self.parts, loss=None)

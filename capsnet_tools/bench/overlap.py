@@ -13,8 +13,10 @@ from numpy.random import RandomState
 import capsnet
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.record import PAIRS
+from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.network import Network
 from capsnet_support.model.parts import training_feed
 from capsnet_support.model.tensor_names import keep
 from capsnet_support.settings import Settings
@@ -82,7 +84,7 @@ def pair_values(pairs: Pairs, classes: int) -> dict[str, Any]:
 
 
 def pair_batch(train: Split, settings: Settings, step: int, *, classes: int) -> dict[str, Any]:
-    images, labels = capsnet.training_batch(train, settings, step)
+    images, labels = training_batch(train, settings, step)
     pairs = make_pairs(images, labels, train, random_state(settings.seed, "pairs", step))
     return pair_values(pairs, classes) | {"accuracy": np.nan}  # it knows of one label only
 
@@ -92,9 +94,10 @@ def two_digit_loss(tensors: Tensors, settings: Settings) -> tf.Tensor:
     X2 = keep(tf.placeholder_with_default(tensors["X"], tensors["X"].shape, name="X2"))
     y2 = keep(tf.placeholder_with_default(tensors["y"], [None], name="y2"))
     with tf.variable_scope("", reuse=True), tf.name_scope("second"):
-        masked = capsnet.mask_capsules(tensors["caps2_output"], y2, y2)
-        decoded = capsnet.decode(masked, tensors["X_flat"].shape[1], settings)
-        return capsnet.total_loss(X2, decoded, tensors["stock_loss"], settings)
+        script = capsnet.SCRIPT.with_settings(settings)
+        masked = script.mask_capsules(tensors["caps2_output"], y2, y2)
+        decoded = script.decode(masked, tensors["X_flat"].shape[1])
+        return script.total_loss(X2, decoded, tensors["stock_loss"])
 
 
 def two_digit_cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
@@ -109,7 +112,7 @@ def are_found(lengths: Array, labels: Array) -> Array:
     return np.asarray((labels[:, :, None] == longest(lengths, 2)[:, None, :]).any(axis=2))
 
 
-def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float]:
+def validate_on_pairs(network: Network, split: Split) -> dict[str, float]:
     pairs, tensors, size = fixed_pairs(split), network.tensors, network.run.settings.batch_size
     losses = {name: tensors[name] for name in ("loss", "margin_loss", "reconstruction_loss")}
     totals = dict.fromkeys([*losses, "accuracy"], 0.0)
@@ -124,7 +127,7 @@ def validate_on_pairs(network: capsnet.Network, split: Split) -> dict[str, float
     return {name: total / len(split) for name, total in totals.items()}
 
 
-def drawn_apart(network: capsnet.Network, pairs: Pairs, lengths: Array) -> "Figure":
+def drawn_apart(network: Network, pairs: Pairs, lengths: Array) -> "Figure":
     """Right pairs and wrong ones, picked at random, over the two longest capsules' drawings."""
     from capsnet_tools import figures
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Dataset, Split
+from capsnet_support.model.network import Network
 from capsnet_support.model.tensor_names import depends_on
 from capsnet_support.scoring.split import counted_rows
 from capsnet_support.tf1 import tf
@@ -83,7 +83,7 @@ class Scores:
         return {"Steps": self.outcomes[0][0].steps, "Minutes": minutes}
 
 
-def count_parameters(network: capsnet.Network) -> int:
+def count_parameters(network: Network) -> int:
     """Those that the classifier uses, and so not the decoder's."""
     variables = network.session.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
     used = (each for each in variables if depends_on(network.tensors["caps2_output"], each))

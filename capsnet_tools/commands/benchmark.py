@@ -25,6 +25,7 @@ from capsnet_support.cli import add_memory_flag, at_least
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
+from capsnet_support.model.gradients import only_for_training
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.memory import Footprint
 from capsnet_support.model.network import METRICS, Network
@@ -63,7 +64,7 @@ def route_by_einsum(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.
 
 def contender(name: str, batch_size: int) -> tuple[Settings, Parts, bool]:
     """Return its settings and parts, and whether it has the fast graph."""
-    preset = capsnet.PRESETS["deep" if name == "deep" else "article"]
+    preset = capsnet.SCRIPT.presets["deep" if name == "deep" else "article"]
     parts = Parts(routing=route_by_einsum if name == "einsum" else None)
     return replace(preset, batch_size=batch_size), parts, name in ("fast", "deep")
 
@@ -77,9 +78,9 @@ def set_up_contender(name: str, batch_size: int, side: int, classes: int) -> dic
     started = time.perf_counter()
     with (
         tf.Graph().as_default(),
-        plain_ops() if name in ON_CONV2D else contextlib.nullcontext(),
+        plain_ops() if name in ON_CONV2D else only_for_training(),
     ):
-        tensors = capsnet.build_graph(settings, *run.sizes, fast=fast, parts=parts)
+        tensors = capsnet.SCRIPT.build_graph(settings, *run.sizes, fast=fast, parts=parts)
         session = tf.Session()
         session.run(tf.global_variables_initializer())
     pixels = np.random.RandomState(0).randint(0, 256, (2 * batch_size, side, side, 1))

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 import capsnet
-from capsnet import ARTICLE
 from capsnet_support.arrays import Array
 from capsnet_support.checkpoint.read import Weights, assign
 from capsnet_support.errors import CapsNetError
@@ -18,6 +17,7 @@ from capsnet_support.model.parts import training_feed
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 
+ARTICLE = capsnet.SCRIPT.article
 IMAGES = ARTICLE.batch_size  # faults of GPUs have hidden in batches as large as the real ones
 OUTPUTS = ("caps2_output", "decoder_output", "loss")
 UPDATE = "update of "
@@ -39,11 +39,11 @@ def one_step(device: str, settings: Settings, fast: bool, weights: Weights) -> l
     config = tf.ConfigProto(allow_soft_placement=True)  # as in training, some ops need the CPU
     with tf.Graph().as_default(), tf.device(device), tf.Session(config=config) as session:
         with contextlib.nullcontext() if fast else plain_ops():
-            tensors = capsnet.build_graph(settings, fast=fast, optimiser=False)
+            tensors = capsnet.SCRIPT.build_graph(settings, fast=fast, optimiser=False)
         # The optimisers get a loss whose gradient is exact. Adam would magnify any rounding in it.
         trained = tf.trainable_variables()
         exact_loss = tf.add_n([tf.nn.l2_loss(each + 0.01) for each in trained])
-        training_op = capsnet.training_step(exact_loss, 0.01, settings)
+        training_op = capsnet.SCRIPT.training_step(exact_loss, 0.01, settings)
         variables = tf.global_variables()
         if not weights:
             session.run(tf.global_variables_initializer())

@@ -40,7 +40,7 @@ DEFAULT_PATHS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--format", choices=DEFAULT_PATHS, required=True)
-    add_checkpoint_flag(parser)
+    add_checkpoint_flag(parser, capsnet.checkpoint_dir)
     add("--output", type=Path, help=f"a new file or folder ({', '.join(DEFAULT_PATHS.values())})")
     add(
         "--keep-hashes",
@@ -57,7 +57,9 @@ def frozen_graph(trained: Trained) -> tf.Graph:
     with tf.Graph().as_default(), tf.Session() as session, plain_ops():
         training_flag(fixed=False)
         settings, parts = replace(run.settings, bfloat16=False), replace(trained.parts, loss=None)
-        tensors = capsnet.build_graph(settings, *run.sizes, fast=True, parts=parts, optimiser=False)
+        tensors = capsnet.SCRIPT.build_graph(
+            settings, *run.sizes, fast=True, parts=parts, optimiser=False
+        )
         assign(session, tf.global_variables(), trained.weights)
         ends = [tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
         definition = frozen_definition(session, ends)
@@ -138,7 +140,8 @@ def write_weights(trained: Trained, path: Path) -> None:
         shared.history = [row for row in run.history if row["step"] <= shared.step]
         shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
     with trained.open(fast=True) as network:
-        save_weights(network.session, path, shared)
+        graph = trained.script.plain_graph(run, trained.parts, optimiser=False)
+        save_weights(network.session, graph, path, shared)
 
 
 WRITERS = {

@@ -13,6 +13,7 @@ from capsnet_support.checkpoint import record
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
 from capsnet_support.data import bundled
+from capsnet_support.data.loading import load_data
 from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.messages import note
@@ -79,7 +80,7 @@ def knows_digits(network: Network) -> bool:
     names = network.run.class_names
     if not {*names} <= {*string.digits}:
         return False
-    digits = capsnet.load_data(bundled.NAME).test[::25]
+    digits = load_data(bundled.NAME).test[::25]
     digits = digits[np.isin(digits.labels.astype(str), names)]
     return bool(
         (np.array(network.predict(digits.pixels).names) == digits.labels.astype(str)).mean() > 0.8

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+import capsnet
+from capsnet_support.checkpoint.pointer import point_to_best
 from capsnet_support.checkpoint.read import (
     checkpoint_files,
     checkpoint_step,
@@ -17,14 +19,13 @@ from capsnet_support.checkpoint.record import (
     read_record,
     write_record,
 )
-from capsnet_support.cli import DEFAULT_CHECKPOINT
 from capsnet_support.errors import CapsNetError, DamagedError
 from capsnet_support.files import exclusive_use, numbered_names
 from capsnet_support.messages import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--checkpoint", default=DEFAULT_CHECKPOINT, help="folder (%(default)s)")
+    parser.add_argument("--checkpoint", default=capsnet.checkpoint_dir, help="folder (%(default)s)")
 
 
 def set_aside(path: Path) -> None:
@@ -82,6 +83,7 @@ def run(options: argparse.Namespace) -> None:
             set_aside(path)
         if done:
             write_record(folder, record, history)
+            point_to_best(folder, record)
     if damaged:
         done.append("The damaged files now have names that start with damaged-")
     say("\n".join(done) or f"Nothing in {folder} is damaged")

@@ -54,7 +54,7 @@ td {{ padding-right: 2rem; }}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_checkpoint_flag(parser)
+    add_checkpoint_flag(parser, capsnet.checkpoint_dir)
     add("--data", help="as for train (the run's)")
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--output", type=Path, default="report", help="a folder, or the .html itself (%(default)s)")

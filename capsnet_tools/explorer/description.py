@@ -12,7 +12,6 @@ from capsnet_support.data.dataset import Split
 from capsnet_support.messages import printable
 from capsnet_support.model import deep_stem, stems
 from capsnet_support.model.network import Network
-from capsnet_support.model.script import has_articles_routing
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_tools.explorer.images import as_text, bundled_examples, centres_digits, read_picture
@@ -101,8 +100,7 @@ def describe(model: Explored, own_examples: Split | None, picture: Path | None) 
         "stem": settings.stem,
         "routing": parts.get("routing", settings.routing),
         "rounds": settings.routing_rounds,
-        "isRoutingEdited": has_default_routing(network)
-        and not has_articles_routing(capsnet.SCRIPT, max(2, settings.routing_rounds)),
+        "isRoutingEdited": has_default_routing(network) and capsnet.SCRIPT.has_own_routing(),
         "parts": parts,
         "trainedParts": run.parts,
         "initSigma": settings.w_stddev,

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-import capsnet
 from capsnet_support.arrays import MNIST_SHAPE, Array, ImageShape
 from capsnet_support.checkpoint.record import PAIRS, Run
 from capsnet_support.data import bundled
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import pixels_for
+from capsnet_support.data.loading import load_data
 from capsnet_support.data.network_form import in_network_form, takes_mnist_form
 from capsnet_support.errors import CapsNetError
 from capsnet_support.pictures.decode import as_picture, page_sizes
@@ -49,7 +49,7 @@ def bundled_examples(run: Run) -> Split:
     if not reads_digits(run):
         return Split(np.zeros((0, *shape), np.uint8), np.zeros(0, np.int64))
     places = np.arange(EXAMPLES)
-    digits = capsnet.load_data(bundled.NAME).test[places % 10 * 100 + places // 10]
+    digits = load_data(bundled.NAME).test[places % 10 * 100 + places // 10]
     if can_frame_digit(shape):
         pixels = in_frame(digits, shape)
     else:
@@ -61,7 +61,7 @@ def own_examples(run: Run) -> Split | None:
     """Two validation images of each class, if the data is at hand. Nothing is downloaded."""
     if Path(run.data).is_absolute():
         with contextlib.suppress(CapsNetError, OSError):
-            split = capsnet.load_data(run.data, run).validation
+            split = load_data(run.data, run).validation
             by_class = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
             rows = [each[turn] for turn in (0, 1) for each in by_class if len(each) > turn]
             return split[np.array(rows[:EXAMPLES], int)]

@@ -14,10 +14,13 @@ import capsnet
 from capsnet_support.arrays import MNIST_SHAPE
 from capsnet_support.checkpoint.record import READER
 from capsnet_support.cli import Parser, at_least, run_command
+from capsnet_support.data.batches import training_batch
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.loading import load_data
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import say
+from capsnet_support.model.network import Network
 from capsnet_support.settings import Settings
 from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 
@@ -26,7 +29,7 @@ VALIDATIONS = 10
 
 
 def validate_with_non_digits(
-    network: capsnet.Network, split: Split, *, examples: Split
+    network: Network, split: Split, *, examples: Split
 ) -> dict[str, float]:
     """The margin loss picks the checkpoint. A non-digit is right if all capsules stay short."""
     scores, lengths = network.score(examples)
@@ -35,12 +38,12 @@ def validate_with_non_digits(
 
 
 def reader_batch(train: Split, settings: Settings, step: int, *, examples: Split) -> dict[str, Any]:
-    images, labels = capsnet.training_batch(examples, settings, step)
+    images, labels = training_batch(examples, settings, step)
     return {"X": images, "y": labels, "accuracy": np.nan}  # it would count each non-digit as wrong
 
 
 def train_reader(options: argparse.Namespace) -> None:
-    data = capsnet.load_data(options.data)
+    data = load_data(options.data)
     if data.image_shape != MNIST_SHAPE or data.class_names != numbered_classes(10):
         raise CapsNetError(
             f"the reader is made from MNIST's ten digits, and {options.data} has others"
@@ -51,7 +54,7 @@ def train_reader(options: argparse.Namespace) -> None:
         for seed, split in enumerate((data.train, data.validation[::2]))
     )
     settings = replace(
-        capsnet.PRESETS["deep"],
+        capsnet.SCRIPT.presets["deep"],
         suit_data=False,
         epochs=VALIDATIONS,
         epoch_steps=math.ceil(options.steps / VALIDATIONS),

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from matplotlib.figure import Figure
 
-from capsnet import Network
 from capsnet_support.arrays import Array
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.model.network import Network
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.model.stems import frozen_features
 from capsnet_support.scoring.metrics import confusion_counts

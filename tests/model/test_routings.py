@@ -24,8 +24,8 @@ def routed(routing, u, W, rounds, rng=None):
         inputs = tf.placeholder(tf.float32, [None, *u.shape[1:]])
         matrices = tf.constant(W[None], tf.float32)
         with capsnet.SCRIPT.building(capsnet.ARTICLE) as named_tensors:
-            steps = capsnet.SCRIPT.steps(capsnet.ARTICLE, Parts(routing=routing))
-            output = steps.routing(inputs, matrices, rounds)
+            script = capsnet.SCRIPT.edited(capsnet.ARTICLE, Parts(routing=routing), False, False)
+            output = script.routing(inputs, matrices, rounds)
             tensors = named_tensors()
         session.run(tf.global_variables_initializer())
         for each in tf.global_variables() if rng else []:
@@ -151,7 +151,7 @@ def test_class_capsules_of_another_size_are_the_papers_formulas(cli, tiny, tiny_
 def test_further_layers_have_their_own_variables_and_route_as_the_paper_does():
     u = reference.squash(np.random.RandomState(0).normal(0, 0.6, (2, 200, 8)))
     with tf.Graph().as_default(), tf.Session() as session:
-        named_tensors = NamedTensors(capsnet.SCRIPT.names)
+        named_tensors = NamedTensors(capsnet.SCRIPT.source)
         first = capsnet.capsule_layer(tf.constant(u, tf.float32), 12, 10, "first", rounds=3)
         for name in ("second", "third"):
             capsnet.capsule_layer(first, 4, 6, name, capsnet.ROUTINGS["em"])
