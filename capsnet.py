@@ -160,7 +160,7 @@ def routing(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.Tensor:
 def route(caps2_predicted: tf.Tensor, rounds: int) -> tf.Tensor:
     """Each round after the first gives more weight to the predictions that the last agreed with."""
     images, (caps1_n_caps, classes) = tf.shape(caps2_predicted)[0], caps2_predicted.shape[1:3]
-    # bij = 0
+    # bij = 0: B,1152,10,1,1
     raw_weights = tf.zeros([images, caps1_n_caps, classes, 1, 1], name="raw_weights")
     v = routing_round(raw_weights, caps2_predicted, 1)  # B,1,10,16,1
     for number in range(1, rounds):

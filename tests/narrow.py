@@ -68,7 +68,7 @@ def train(*flags):
     return capsnet.main(["train", *map(str, flags)])
 
 
-def train_until_killed(event, name, *flags):
+def kill_at(event, name):
     """The kill comes as Python is about to do `event` to a file."""
 
     def strike(found, arguments):
@@ -76,6 +76,10 @@ def train_until_killed(event, name, *flags):
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(strike)
+
+
+def train_until_killed(event, name, *flags):
+    kill_at(event, name)
     return train(*flags)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import reference
 from explored import assert_explored
-from helpers import ROOT, TINY_FLAGS, outcome, run_file, saved_arrays
+from helpers import ROOT, TINY_FLAGS, assert_same_up_to_rounding, outcome, run_file, saved_arrays
 from narrow import FILTERS, NARROWED, UNITS, full_depth
 from runtimes import run_onnx
 
@@ -236,6 +236,125 @@ def test_a_matmul_that_broadcasts_in_place_of_the_tiles_has_the_same_gradients(e
     edit({"tf.matmul(W_tiled, tiled,": "tf.matmul(W, tile,"})
     for found, each in zip(gradients(), expected, strict=True):
         np.testing.assert_allclose(found, each, rtol=1e-3, atol=1e-7)
+
+
+def test_an_edited_layer_is_not_replaced_by_the_quick_one(edit):
+    def conv1_and_hidden1():
+        with tf.Graph().as_default(), tf.Session() as session:
+            t = capsnet.build_graph(fast=True, optimiser=False)
+            session.run(tf.global_variables_initializer())
+            feed = {t["X"]: np.ones((1, 28, 28, 1)), t["decoder_input"]: np.ones((1, 160))}
+            return session.run([t["conv1"], t["hidden1"]], feed)
+
+    conv1, hidden1 = conv1_and_hidden1()
+    edit({"d(tf.nn.conv2d(inputs": "d(tf.nn.conv2d(2 * inputs", "l(inputs, k": "l(3 * inputs, k"})
+    for found, expected in zip(conv1_and_hidden1(), (2 * conv1, 3 * hidden1), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_function_is_edited_by_its_code_or_by_a_program_and_not_by_its_layout(edit, monkeypatch):
+    edit(
+        {"# uji = Wij ui": "# Mine", "(W_tiled, tiled,": "(\n  W_tiled,  tiled,", "Each round": "A"}
+    )
+    assert not capsnet.SCRIPT.has_own_routing()
+    monkeypatch.setattr(capsnet, "route", lambda predicted, rounds: predicted[:, :1])
+    assert capsnet.SCRIPT.has_own_routing()
+    monkeypatch.undo()
+    edit({"# ---- The data": "route = routing_round\n# ---- The data"})
+    assert capsnet.SCRIPT.has_own_routing()
+
+
+def test_fast_gives_an_edited_squash_the_shapes_that_the_script_does(edit):
+    edit({"tf.square(s), axis, keepdims=True": "tf.square(s), 3 if s.shape.rank == 5 else 1, True"})
+    found = []
+    for fast in (False, True):
+        with tf.Graph().as_default(), tf.Session() as session:
+            t = capsnet.build_graph(capsnet.Settings(w_stddev=3), fast=fast, optimiser=False)
+            session.run(tf.global_variables_initializer())
+            found.append(session.run(t["caps2_output"], {t["X"]: np.ones((2, 28, 28, 1))}))
+    assert "W_tiled" not in t
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
+def test_the_two_stages_follow_lines_that_are_added_to_build_network(edit):
+    edit(
+        {
+            "    W = pre": '    caps1_output *= tf.get_variable("gain", [])\n    W = pre',
+            "    correct = ": "    loss += 100\n    correct = ",
+        }
+    )
+    with tf.Graph().as_default(), tf.Session() as session:
+        forward = capsnet.forward_pass(tf.ones([2, 17, 17, 1]), classes=3)
+        loss = capsnet.losses(forward, tf.constant([0, 1], tf.int64))["loss"]
+        session.run(tf.global_variables_initializer())
+        (gain,) = tf.trainable_variables("gain")
+        assert session.run(loss) == pytest.approx(100.81, abs=0.01)
+        assert tf.gradients(loss, gain) != [None]
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_the_loop_that_trains_is_the_scripts(devices, edit, cli, tiny, tiny_arrays, tmp_path):
+    """It is fed other images, prints more, and stops early."""
+    x = tiny_arrays["x_train"]
+    np.savez(tmp_path / "negative.npz", **tiny_arrays | {"x_train": 255 - x})
+    flags = ["train", *TINY_FLAGS, "--w-stddev=3", "--devices", devices, "--checkpoint"]
+    cli(*flags, tmp_path / "expected", "--data", tmp_path / "negative.npz", "--max-steps=3").ok()
+    more = 'print("On the training set:", score(sess, net, train_set)[1]); break'
+    edit(
+        {"feed_dict = {net.X: X_batch": "feed_dict = {net.X: 1 - X_batch"},
+        {"accuracy], {net.X: X_batch": "accuracy], {net.X: 1 - X_batch"},
+        {"print(line, flush=True)": more},
+    )
+    printed = cli(*flags, tmp_path / "found", "--data", tiny).ok().out
+    assert "On the training set: 0." in printed or "On the training set: 1.0" in printed
+    assert "Stopped, resumably, at step 3" in printed
+    assert_same_up_to_rounding(tmp_path / "found", tmp_path / "expected")
+
+
+def test_another_optimiser_on_some_variables_trains_those_alone(edit, tiny, tmp_path):
+    only = 'minimize(loss, var_list=tf.trainable_variables("W|stem2"))'
+    edit({"AdamOptimizer": "GradientDescentOptimizer", 'minimize(loss, name="training_op")': only})
+    weights = []
+    for steps in (0, 1):
+        capsnet.fit(tiny, "deep", checkpoint=tmp_path, max_steps=steps)
+        weights.append(saved_arrays(tmp_path, "latest"))
+    moved = {name for name, value in weights[0].items() if (value != weights[1][name]).any()}
+    assert {name for name in moved if name.endswith(("W", "kernel"))} == {"W", "stem2/kernel"}
+    assert "stem2/kernel/Muon" in moved and "W/Adam" not in weights[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "command", "words"),
+    [
+        ({"image_shape) / 255": "image_shape) / 128"}, "train", "`batches`"),
+        ({"Test accuracy": "Accuracy"}, "eval", "`evaluate`"),
+        (
+            {"batches(*train_set,": "batches(train_set[0][:5], train_set[1][:5],"},
+            "train",
+            "train_set",
+        ),
+        ({"feed_dict)\n": "feed_dict); break\n"}, "train", "to their end"),
+    ],
+)
+def test_an_edit_that_the_project_cannot_follow_is_refused(
+    change, command, words, edit, cli, run_copy
+):
+    edit(change)
+    more = ["--epochs=4"] if command == "train" else []
+    cli(command, "--checkpoint", run_copy, *more).refused(words)
+    assert [row["step"] for row in run_file(run_copy)["history"]] == [3, 6]
+
+
+def test_the_softmax_the_rounds_and_the_seed_act_as_their_flags(edit, cli, tiny, tmp_path):
+    flags = ["train", "--data", tiny, *TINY_FLAGS, "--checkpoint"]
+    cli(
+        *flags, tmp_path / "a", "--decoder-activation=sigmoid", "--routing-rounds=3", "--seed=1"
+    ).ok()
+    edit(
+        {"= tf.nn.softmax  #": "= tf.nn.sigmoid  #", "rounds = 2": "rounds = 3", "d = 42": "d = 1"}
+    )
+    cli(*flags, tmp_path / "b").ok()
+    assert outcome(tmp_path / "a") == outcome(tmp_path / "b")
 
 
 def test_a_bad_constant_gets_one_line(edit, capfd):

@@ -113,7 +113,8 @@ class Loop:
 
     def training_batches(self, epoch: int) -> Iterator[tuple[Array, Array, float]]:
         monitor, run = self.monitor, self.start.run
-        self.validate_if_due()
+        if len(run.history) < epoch - 1:
+            self.validate_if_due()
         monitor.after_epoch()
         if len(run.history) != epoch - 1:
             raise CapsNetError(

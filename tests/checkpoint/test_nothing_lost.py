@@ -45,6 +45,7 @@ def test_kills_in_the_middle_of_saves_lose_nothing(cli, tiny, tiny_run, tmp_path
             assert training.result().status == -signal.SIGKILL
         assert run_file(tmp_path)["latest"] == latest
         assert states(tmp_path) == {latest, *unnamed}
+        assert Path(f"{capsnet.tf.train.latest_checkpoint(tmp_path)}.meta").exists()
         cli("eval", "--checkpoint", tmp_path).ok()
     cut(next(tmp_path.glob("best-3.data*")))  # as if the kill had come a little earlier
     (tmp_path / "best-3.data-00000-of-00001.tempstate123").write_bytes(b"half")
@@ -110,7 +111,8 @@ def test_the_users_own_files_are_left_alone(cli, tool, run_copy):
             shutil.copy(path, run_copy / f"{name}{path.suffix}")
     for name in ("history.csv", "confusion.png", "latest-6.index.bak", "net.onnx.classes.json"):
         (run_copy / name).write_text("mine\n")
-    ours = ("latest-6.index", "latest-6.data", "best-3", "best-6", "run.json", ".run.json")
+    ours = ("latest-6.index", "latest-6.data", "latest-6.meta", "best-3", "best-6")
+    ours += ("run.json", ".run.json", "checkpoint")
     theirs = [p for p in run_copy.iterdir() if not p.name.startswith(ours) or p.suffix == ".bak"]
     before = [(path.stat().st_mtime_ns, path.stat().st_ino) for path in theirs]
     run = ["--checkpoint", run_copy]

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+from unittest import mock
 
 import narrow
 import numpy as np
@@ -37,6 +38,20 @@ def test_a_run_stopped_moved_and_extended_ends_bit_for_bit(cli, tiny, tiny_run, 
     for _ in range(2):  # the second finds nothing left to do
         cli("train", "--checkpoint", second).ok()
         assert outcome(second) == outcome(tiny_run)
+
+
+def test_a_run_stopped_before_a_validation_goes_on_with_it(cli, tiny, tiny_run, tmp_path):
+    def interrupting(train, settings, step):
+        if step == 2:  # the epoch's last
+            signal.raise_signal(signal.SIGINT)
+        return capsnet.training_batch(train, settings, step)
+
+    with mock.patch("capsnet_support.training.monitor.training_batch", interrupting):
+        assert cli("train", "--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS).status == 130
+    assert (run_file(tmp_path)["step"], run_file(tmp_path)["history"]) == (3, [])
+    assert "(improved)" in cli("train", "--checkpoint", tmp_path, "--max-steps=3").ok().out
+    cli("train", "--checkpoint", tmp_path).ok()
+    assert outcome(tmp_path) == outcome(tiny_run)
 
 
 def test_a_fast_augmented_run_resumes_bit_for_bit(cli, digits, tmp_path):

@@ -45,7 +45,7 @@ def test_each_tensor_shows_the_line_that_makes_it(client):
         ("W_tiled", "tf.tile(W,"),
         ("routing_weights_round_2", "tf.nn.softmax(raw_weights, axis=2"),
         ("raw_weights_round_2", "tf.add(raw_weights, agreement"),
-        ("caps2_output_round_1_tiled", "tf.tile(caps2_output"),
+        ("caps2_output_round_1_tiled", "tf.tile(v,"),
         ("hidden2", "dense(hidden1"),
         ("loss", "tf.add(margin"),
     ]:

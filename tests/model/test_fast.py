@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import capsnet
 from capsnet import tf
 from capsnet_support.model import layers, winograd
+from capsnet_support.model.gradients import only_for_training
 from capsnet_support.model.layers import plain_ops
 from capsnet_tools.commands.check import relative_error
 
@@ -59,8 +60,11 @@ def test_both_graphs_give_the_listings_outputs_and_gradients(
     with plain_ops():
         expected = outputs_and_gradients(chosen, images, classes)
     first = "patches" if method == "winograd" else "direct"
-    for fast in (False, True):
-        with mock.patch.object(layers, "convolution_method", side_effect=[first, method]):
+    for fast, in_train in ((False, False), (False, True), (True, True)):
+        with (
+            mock.patch.object(layers, "convolution_method", side_effect=[first, method]),
+            only_for_training(in_train),
+        ):
             found = outputs_and_gradients(chosen, images, classes, fast)
         for name, value in expected.items():
             assert found[name].shape == value.shape

@@ -67,8 +67,8 @@ def test_what_the_layers_cannot_hold_is_not_exported(tool, tiny, tmp_path, monke
     def export(run, name):
         return tool("export", "--format=keras", "--checkpoint", run, "--output", tmp_path / name)
 
-    def halved(conv2, squash, original=capsnet.maps_to_capsules):
-        return original(conv2 / 2, squash)
+    def halved(conv2, original=capsnet.maps_to_capsules):
+        return original(conv2 / 2)
 
     monkeypatch.setattr(capsnet, "maps_to_capsules", halved)
     for run, changes in (("edited", {"seed": 28}), ("em", {"routing": "em", "seed": 28})):
