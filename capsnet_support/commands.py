@@ -15,6 +15,7 @@ from capsnet_support.model.network import Trained
 from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.script import Script
 from capsnet_support.model.sizes import describe_shape
+from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.scoring.doubt import leads
 from capsnet_support.scoring.predictions_file import answer_rows, as_csv, check_replaceable
 from capsnet_support.scoring.results import results_on
@@ -50,7 +51,7 @@ def evaluate(script: Script, options: argparse.Namespace) -> None:
     for name, value in edits_since(script.article, run.edits).items():
         if value != (own := getattr(run.settings, name)):
             note(f"Note: the run was trained with {constant_of(name)} at {own}, not at {value}")
-    with trained.open(fast, options.batch_size) as network:
+    with tiles_untouched(), trained.open(fast, options.batch_size) as network:
         results, lengths = results_on(network, split, is_seen)
     if not math.isfinite(results["loss"]):
         raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")

@@ -4,8 +4,8 @@ from typing import Any
 
 from capsnet_support.model.deep_stem import statistics_updates
 from capsnet_support.model.editing import Copy, Overlay
-from capsnet_support.model.gradients import with_gradient
 from capsnet_support.model.muon import Gradients, step_kernels
+from capsnet_support.model.tiles import with_gradient
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 

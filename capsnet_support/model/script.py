@@ -10,8 +10,8 @@ from typing import Any
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.errors import CapsNetError
 from capsnet_support.messages import note
-from capsnet_support.model import edits, gradients, layers, routings, unscaled_routings
-from capsnet_support.model.editing import Copy
+from capsnet_support.model import edits, layers, routings, tiles, unscaled_routings
+from capsnet_support.model.editing import Copy, Overlay
 from capsnet_support.model.layers import training_flag
 from capsnet_support.model.muon import Gradients
 from capsnet_support.model.optimiser import training_op
@@ -104,8 +104,8 @@ class Script:
             edits.use_routing(script, parts.routing or published)
         elif fast and self.can_route_quickly():
             edits.use_routing(script, self.quick_routing(script, parts))
-        elif "routing" in script:
-            script.routing = gradients.with_quick_dot_products(script.routing)
+        elif not layers.PLAIN_OPS.get():
+            script.tf = Overlay(script.tf, matmul=tiles.matmul)
         return script
 
     @contextlib.contextmanager
@@ -173,8 +173,8 @@ class Script:
             script = self.edited(settings, parts, fast, training_flag())
             script.image_shape = tuple(image_shape or script.image_shape)
             script.caps2_n_caps = classes or script.caps2_n_caps
-            if gradients.PAST_THE_TILES.get() and not self.source.edited("predict_capsules"):
-                script.predict_capsules = gradients.past_the_tiles(script.predict_capsules)
+            if tiles.TILES_UNTOUCHED.get() and not self.source.edited("predict_capsules"):
+                script.predict_capsules = tiles.image_by_image(script.predict_capsules)
             rate = tf.placeholder_with_default(settings.learning_rate, (), name="learning_rate")
             keep(rate)
 

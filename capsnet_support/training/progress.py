@@ -13,7 +13,7 @@ class Progress:
 
     def __init__(self, first_step: int, last_step: int, fast: bool) -> None:
         self.first_step, self.last_step = first_step, last_step
-        self.hint = "" if fast else "  (--fast trains the same network about twice as fast)\n"
+        self.hint = "" if fast else "  (--fast trains the same network in two thirds of the time)\n"
         self.started, self.shown = time.monotonic(), -math.inf
         self.reader_gone = False
 

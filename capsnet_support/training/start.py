@@ -24,10 +24,10 @@ from capsnet_support.errors import CapsNetError
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import flag, note, say
 from capsnet_support.model.backbone_weights import read_backbone
-from capsnet_support.model.gradients import only_for_training
 from capsnet_support.model.lone_run import as_lone_run
 from capsnet_support.model.network_check import check_to_resume, compute_check, require_parts
 from capsnet_support.model.tensor_names import ops_leading_to
+from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.settings import UNSCALED, Settings, constant_of, edits_since
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
@@ -53,7 +53,7 @@ class Start:
     def build(self, settings: Settings, optimiser: bool = True) -> Tensors:
         """The script's graph, for this run's images, classes and parts."""
         script, parts = self.options.script, self.options.parts
-        with only_for_training(not parts.batches):  # which may feed any tensor
+        with tiles_untouched(not parts.batches):  # which may feed any tensor
             return script.build_graph(
                 settings, *self.run.sizes, fast=self.is_fast, parts=parts, optimiser=optimiser
             )

@@ -25,11 +25,11 @@ from capsnet_support.cli import add_memory_flag, at_least
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.errors import CapsNetError
-from capsnet_support.model.gradients import only_for_training
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.model.memory import Footprint
 from capsnet_support.model.network import METRICS, Network
 from capsnet_support.model.parts import Parts, training_feed
+from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 
@@ -78,7 +78,7 @@ def set_up_contender(name: str, batch_size: int, side: int, classes: int) -> dic
     started = time.perf_counter()
     with (
         tf.Graph().as_default(),
-        plain_ops() if name in ON_CONV2D else only_for_training(),
+        plain_ops() if name in ON_CONV2D else tiles_untouched(),
     ):
         tensors = capsnet.SCRIPT.build_graph(settings, *run.sizes, fast=fast, parts=parts)
         session = tf.Session()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import capsnet
 from capsnet import tf
 from capsnet_support.model import layers, winograd
-from capsnet_support.model.gradients import only_for_training
 from capsnet_support.model.layers import plain_ops
+from capsnet_support.model.tiles import tiles_untouched
 from capsnet_tools.commands.check import relative_error
 
 sides = st.integers(17, 36)
@@ -63,7 +63,7 @@ def test_both_graphs_give_the_listings_outputs_and_gradients(
     for fast, in_train in ((False, False), (False, True), (True, True)):
         with (
             mock.patch.object(layers, "convolution_method", side_effect=[first, method]),
-            only_for_training(in_train),
+            tiles_untouched(in_train),
         ):
             found = outputs_and_gradients(chosen, images, classes, fast)
         for name, value in expected.items():
