@@ -288,11 +288,11 @@ def train(data: str | None = None, checkpoint: str = checkpoint_dir, epochs: int
             for X_batch, y_batch, done in batches(*train_set, epoch):
                 feed_dict = {net.X: X_batch, net.y: y_batch, "mask_with_labels:0": True}
                 _, loss_train = sess.run([net.training_op, net.loss], feed_dict)
-                print(f"Epoch {epoch}/{epochs}  {done:.0%}  Loss: {loss_train:.5f}", end="\r")
+                print(f"\rEpoch {epoch}  {done:.0%}  Loss: {loss_train:.5f}", end="", flush=True)
 
             loss_val, acc_val = score(sess, net, validation_set)
             record["history"].append({"val_loss": loss_val, "val_accuracy": acc_val})
-            line = f"Epoch {epoch}/{epochs}  Val accuracy: {acc_val:.2%}  Loss: {loss_val:.6f}"
+            line = f"\rEpoch {epoch}/{epochs}  Val accuracy: {acc_val:.2%}  Loss: {loss_val:.6f}"
             if loss_val < best_loss_val:
                 best_loss_val = record["best_loss"] = loss_val
                 save_best(sess, saver, checkpoint, record)
@@ -322,7 +322,7 @@ def open_run(folder: str, data: str | None) -> tuple[Record, Split, Split]:
 
 
 def read_record(folder: str) -> Record:
-    if "[" in folder:
+    if "[" in str(folder):
         sys.exit(f"TensorFlow takes the [ in {folder} for a pattern; choose another --checkpoint")
     if any(Path(folder).glob("*run.json*")):
         sys.exit(f"{folder} holds a run that needs the whole project; choose another --checkpoint")
@@ -388,8 +388,8 @@ def main(arguments: list[str] | None = None) -> Any:
         if flags.command == "train":
             return train(flags.data, flags.checkpoint, flags.epochs)
         return evaluate(flags.data, flags.checkpoint)
-    except OSError as error:
-        sys.exit(str(error))
+    except (OSError, KeyboardInterrupt) as error:
+        sys.exit(str(error) or "\nStopped")
 
 
 if "__file__" in globals() and importlib.util.find_spec("capsnet_support"):

@@ -75,7 +75,7 @@ def print_shapes(script: Script, flags: dict[str, Any]) -> None:
         preset = None if options.settings else preset_for_data(options, None)
         settings, sizes = options.settings_over(None, preset), (MNIST_SHAPE, MNIST_CLASSES)
         refuse_idle(settings, options.changes)
-        say_what_holds(options, settings, MNIST_CLASSES, preset)
+        say_what_holds(options, settings, sizes, preset)
     with tf.Graph().as_default():
         fast = settings.is_fast(options.fast)
         tensors = script.build_graph(settings, *sizes, fast=fast, parts=options.parts)

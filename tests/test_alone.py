@@ -123,7 +123,7 @@ def test_a_copy_trains_and_scores_in_an_empty_folder(data, arrays, tmp_path):
         return Result(done.returncode, done.stdout, done.stderr)
 
     trained = homework("train", "--data", os.path.relpath(data, tmp_path), "--epochs=1").ok()
-    assert trained.err == "" and "Epoch 1/1  100%" in trained.out and "(improved)" in trained.out
+    assert trained.err == "" and "Epoch 1  100%" in trained.out and "(improved)" in trained.out
     weights = weights_of(tmp_path / "checkpoints" / "my_capsule_network")
     images, labels = arrays["x_test"][..., None] / 255, arrays["y_test"]
     expected = reference.forward(weights, images, labels, capsnet.Settings())

@@ -148,6 +148,9 @@ def test_an_overruled_constant_is_named_with_the_cause(edit, cli, tiny, tmp_path
         ]
     assert saved_arrays(tmp_path, "latest")["W"].shape[2:4] == (3, 4)  # no preset sets that 4
     assert "caps2_n_caps is 10, not 7" in cli("shapes", "--preset=deep").ok().out
+    edit({"= (28, 28, 1)": "= (32, 32, 3)", "= tf.nn.softmax  #": "= tf.nn.tanh  #"})
+    printed = cli("shapes", "--preset=tuned").ok().out
+    assert "(28, 28, 1), not (32, 32, 3)" in printed and "is sigmoid, not yours" in printed
 
 
 @pytest.mark.parametrize(
@@ -333,6 +336,7 @@ def test_another_optimiser_on_some_variables_trains_those_alone(edit, tiny, tmp_
             "train",
             "train_set",
         ),
+        ({"restore_or_init(sess, saver, checkpoint, record)": "pass"}, "train", "restore_or_init"),
         ({"feed_dict)\n": "feed_dict); break\n"}, "train", "to their end"),
     ],
 )

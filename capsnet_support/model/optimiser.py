@@ -21,21 +21,27 @@ def training_op(
 ) -> tf.Operation:
     """Several devices bring their own summed `gradients`."""
 
-    def apply_gradients(
-        optimiser: Any, grads_and_vars: Gradients, global_step: Any = None, name: str | None = None
-    ) -> tf.Operation:
-        pairs = [(gradient, weight) for gradient, weight in grads_and_vars if gradient is not None]
-        # No variable changes until the loss and all the gradients exist.
-        with tf.control_dependencies([tf.group(loss, [gradient for gradient, _ in pairs])]):
-            rest, muon_steps = step_kernels(pairs, rate, settings)
-            step = super(type(optimiser), optimiser).apply_gradients(rest, global_step)
-            return tf.group(step, muon_steps)
+    def extended(kind: Any) -> Any:
+        class Extended(kind):  # type: ignore[misc]
+            def compute_gradients(self, *arguments: Any, **options: Any) -> Any:
+                ungated = options | {"gate_gradients": kind.GATE_NONE}  # one gate, below, serves
+                return super().compute_gradients(*arguments, **ungated)
 
-    extended = {
-        name: type(name, (getattr(tf.train, name),), {"apply_gradients": apply_gradients})
-        for name in OPTIMISERS
-    }
-    script.tf, script.learning_rate = Overlay(script.tf, train=Overlay(tf.train, **extended)), rate
+            def apply_gradients(
+                self, grads_and_vars: Gradients, global_step: Any = None, name: str | None = None
+            ) -> tf.Operation:
+                pairs = [pair for pair in grads_and_vars if pair[0] is not None]
+                # No variable changes until the loss and all the gradients exist.
+                with tf.control_dependencies([tf.group(loss, [each for each, _ in pairs])]):
+                    rest, muon_steps = step_kernels(pairs, rate, settings)
+                    return tf.group(super().apply_gradients(rest, global_step), muon_steps)
+
+        return Extended
+
+    optimisers = Overlay(
+        tf.train, **{name: extended(getattr(tf.train, name)) for name in OPTIMISERS}
+    )
+    script.tf, script.learning_rate = Overlay(script.tf, train=optimisers), rate
     minimised = loss
     if gradients:
         given, weights = zip(*gradients, strict=True)

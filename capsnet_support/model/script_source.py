@@ -21,7 +21,7 @@ PUBLISHED = {
     "batches": "8ab8542cefc8",
     "score": "1a3eacfb605b",
     "open_run": "7b5dc916f2e0",
-    "read_record": "032e7fabf8cf",
+    "read_record": "9c15e73fc91b",
     "save_best": "8ffbe56d0fa3",
     "restore_or_init": "8a8d09e2ad92",
     "evaluate": "ba0705de528d",

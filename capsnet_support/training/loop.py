@@ -1,6 +1,7 @@
 """Run the script's own `train`, with the project's batches, Session and saves in a copy of it."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Self
@@ -55,6 +56,7 @@ class Loop:
         self.train_set = start.data.train.pixels, start.data.train.labels
         self.validation_set = start.data.validation.pixels, start.data.validation.labels
         self.session: LoopSession | None = None
+        self.has_begun = False
         self.scores: list[dict[str, Any]] | None = None  # of each batch, during a validation
 
     def train(self) -> None:
@@ -77,7 +79,7 @@ class Loop:
         return self.session
 
     def open_run(self, folder: str, data: str) -> tuple[dict[str, Any], Any, Any]:
-        return {}, self.train_set, self.validation_set
+        return {"history": [], "best_loss": math.inf}, self.train_set, self.validation_set
 
     def build_network(self) -> SimpleNamespace:
         start, step = self.start, self.start.options.script.training_step
@@ -89,12 +91,15 @@ class Loop:
         self, session: tf.Session, saver: tf.train.Saver, folder: str, record: dict[str, Any]
     ) -> None:
         best_loss = self.monitor.begin(self.tensors, session, saver)
+        self.has_begun = True
         record.update(best_loss=best_loss, history=list(self.start.run.history))
 
     def batches(self, X: Array, y: Array, epoch: int = 0) -> Iterator[tuple[Array, Array, float]]:
         if not epoch:
             is_validating = self.scores is not None
             return self.validation_batches() if is_validating else self.own_batches(X, y)
+        if not self.has_begun:
+            raise CapsNetError("the script's train must call restore_or_init before its loop")
         if X is not self.train_set[0] or y is not self.train_set[1]:
             raise CapsNetError(
                 "the project draws its batches from --data, so your edit to train_set would do "

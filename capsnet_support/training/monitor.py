@@ -140,10 +140,10 @@ class Monitor:
         text, step = sep.join(map(str, values)), self.run.step + 1
         if options.get("file"):
             print(text, end=end, **options)
-        elif "\r" in text + end:
+        elif "\r" in text + end and "\n" not in end:
             self.progress.show(step, f"{text.strip()}  Step {step}/{self.total_steps}")
         else:
-            self.progress.say(text, end)
+            self.progress.say(text.lstrip("\r"), end)
 
     def log(self, scores: Mapping[str, float]) -> None:
         if self.events:

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from capsnet_support.arrays import MNIST_CLASSES
+from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE, ImageShape
 from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.data.hashes import seen_hashes
@@ -47,13 +47,15 @@ def preset_for_data(options: TrainOptions, data: Dataset | None) -> str:
 def say_what_holds(
     options: TrainOptions,
     settings: Settings,
-    classes: int,
+    sizes: tuple[ImageShape, int],
     preset: str | None = None,
     suited: Container[str] = (),
 ) -> None:
     """Name each edit to the script's constants that something else overrules."""
     script, given = options.script, options.settings or preset
-    constants = script.copy()
+    constants, (image_shape, classes) = script.copy(), sizes
+    if (own := tuple(constants.image_shape)) not in (image_shape, MNIST_SHAPE):
+        say(f"image_shape is {image_shape}, not {own}, since the data's images are")
     if (own := constants.caps2_n_caps) not in (classes, MNIST_CLASSES):
         say(f"caps2_n_caps is {classes}, not {own}, since the data has {classes} classes")
     is_unnamed = name_of_activation(constants.decoder_activation) not in ("softmax", "sigmoid")
@@ -137,7 +139,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     if settings.suit_data:
         settings, suited = suited_to_data(options, settings, data, footprint)
     footprint.check(settings.batch_size, options.memory_limit)
-    say_what_holds(options, settings, len(data.class_names), preset, suited)
+    say_what_holds(options, settings, data.sizes, preset, suited)
     run = Run(
         settings,
         data.image_shape,

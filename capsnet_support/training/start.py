@@ -121,7 +121,7 @@ def resume(options: TrainOptions, run: Run, checkpoint: Path) -> Start:
             f"the run in {folder} was trained on other data ({run.data}); "
             f"to build on it, use --init-from {folder} with another --checkpoint"
         )
-    say_what_holds(options, run.settings, len(run.class_names), suited=run.suited)
+    say_what_holds(options, run.settings, run.sizes, suited=run.suited)
     run = replace(
         run,
         check=check_to_resume(options.script, run, options.parts, data.train, folder),
