@@ -93,7 +93,7 @@ def squash(s: tf.Tensor, axis: int, name: str | None = None) -> tf.Tensor:
     return tf.multiply(squash_factor, unit_vector, name=name)
 
 
-def safe_norm(s: tf.Tensor, axis: int, name: str, keepdims: bool = False) -> tf.Tensor:
+def safe_norm(s: tf.Tensor, axis: int, keepdims: bool = False, name: Any = None) -> tf.Tensor:
     return tf.sqrt(tf.reduce_sum(tf.square(s), axis, keepdims) + 1e-7, name=name)
 
 
