@@ -11,7 +11,13 @@ from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.loading import Source, load_data
 from capsnet_support.errors import CapsNetError, Interrupted
-from capsnet_support.model.layers import input_images, input_labels, training_flag, variable
+from capsnet_support.model.layers import (
+    accuracy,
+    input_images,
+    input_labels,
+    training_flag,
+    variable,
+)
 from capsnet_support.model.network import Network, Trained
 from capsnet_support.model.parts import Loss, PrimaryCapsules, Routing, Squash
 from capsnet_support.model.parts_file import load_parts
@@ -96,8 +102,9 @@ def attach(
     functions: list[Any] = [
         script.build_graph, script.forward_pass, script.losses, script.training_step,
         script.primary_capsules, script.capsule_layer, script.with_settings,
-        input_images, input_labels, variable, keep, training_flag, load_data, training_batch,
-        softmax_over_classes, Predictions, Network, Settings, CapsNetError, Interrupted,
+        input_images, input_labels, accuracy, variable, keep, training_flag, load_data,
+        training_batch, softmax_over_classes,
+        Predictions, Network, Settings, CapsNetError, Interrupted,
     ]  # fmt: skip
     offered = {each.__name__: each for each in functions}
     offered |= {"ARTICLE": script.article, "PRESETS": script.presets, "ROUTINGS": routings}

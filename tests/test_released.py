@@ -27,6 +27,7 @@ def test_every_name_that_the_docs_show_is_there():
     text = "".join(page.read_text("utf-8") for page in pages if page.name != "changelog.md")
     shown = set(re.findall(r"(?<![/.\w])capsnet\.(?!py\b|onnx|tflite|mxnet)([a-zA-Z]\w*)", text))
     assert {"fit", "restore", "keep"} <= shown
+    shown |= {"input_images", "input_labels", "accuracy", "training_flag", "safe_norm", "conv2d"}
     assert [name for name in shown if not hasattr(capsnet, name)] == []
 
 
@@ -97,15 +98,19 @@ EDITS = {  # of format_6_edited
 }
 
 
+def unpack(name, folder):
+    with tarfile.open(FOLDER / name) as archive:
+        for member in archive:
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+
+
 @pytest.mark.parametrize("version", SURFACE["resumed_histories"])
 def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
     version, digits, tmp_path, capfd, edit
 ):
     if version == "format_6_edited":
         edit(EDITS, narrowed={})
-    with tarfile.open(FOLDER / f"{version}_stopped.tar.xz") as archive:
-        for member in archive:
-            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    unpack(f"{version}_stopped.tar.xz", tmp_path)
     rows = np.add.outer([0, 400], np.arange(10)).ravel()
     if version == "format_2":
         rows = np.repeat(rows[::2], 2)
@@ -121,3 +126,12 @@ def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
     for found, recorded in zip(*histories, strict=True):
         for key in recorded.keys() - {"seconds"}:
             assert found[key] == pytest.approx(recorded[key], rel=1e-3), key
+
+
+def test_a_run_of_the_lone_script_opens_and_goes_on(digits, tmp_path, edit):
+    unpack("lone_run.tar.xz", tmp_path)
+    edit(EDITS, {"(28, 28, 1)": "(17, 17, 1)", "n_caps = 10": "n_caps = 2"}, narrowed={})
+    rows = np.add.outer([0, 400], np.arange(10)).ravel()
+    x, y = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
+    history = capsnet.fit((x, y), checkpoint=tmp_path, epochs=3).history
+    assert [row["val_loss"] for row in history] == pytest.approx(SURFACE["lone_losses"], rel=1e-3)

@@ -83,12 +83,18 @@ def training_flag(fixed: bool | None = None) -> tf.Tensor:
     return keep(tf.get_collection("is_training")[0])
 
 
+# Three steps that `build_network` spells out, for a program that builds the graph step by step.
 def input_images(image_shape: tuple[int, ...]) -> tf.Tensor:
     return tf.placeholder(tf.float32, [None, *image_shape], name="X")
 
 
 def input_labels() -> tf.Tensor:
     return tf.placeholder(tf.int64, [None], name="y")
+
+
+def accuracy(y: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+    correct = tf.equal(y, y_pred, name="correct")
+    return tf.reduce_mean(tf.cast(correct, tf.float32), name="accuracy")
 
 
 @contextlib.contextmanager

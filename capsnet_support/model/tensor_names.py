@@ -18,6 +18,7 @@ BY_CLASS = ("image", "", "class", "", "")
 # An empty name is an axis of length 1, or a capsule's own dimensions.
 AXES: dict[str, tuple[str, ...]] = {
     "X": ("image", "row", "column", "channel"),
+    **dict.fromkeys(["conv1", "conv2"], ("image", "row", "column", "map")),
     **dict.fromkeys(["features", "dropout"], ("image", "feature")),
     **dict.fromkeys(["caps1_raw", "caps1_output"], ("image", "primary capsule", "")),
     **dict.fromkeys(["W_init", "W"], ("", "primary capsule", "class", "", "")),
@@ -36,7 +37,7 @@ AXES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["y_pred", "y", "reconstruction_targets", "correct"], ("image",)),
     **dict.fromkeys(["T", "present_error", "absent_error", "L"], ("image", "class")),
     **dict.fromkeys(["reconstruction_mask", "caps2_activation"], ("image", "class")),
-    "decoder_input": ("image", "unit"),
+    **dict.fromkeys(["decoder_input", "hidden1", "hidden2"], ("image", "unit")),
     **dict.fromkeys(["decoder_output", "X_flat", "squared_difference"], ("image", "pixel")),
 }
 
