@@ -44,7 +44,7 @@ def traced_rounds(network: Network, predictions: tf.Tensor, count: int) -> Tenso
         tf.name_scope("trace"),
         capsnet.SCRIPT.building(settings) as named_tensors,
     ):
-        script = capsnet.SCRIPT.edited(settings, network.parts, fast=False, is_training=False)
+        script = capsnet.SCRIPT.for_run(settings, network.parts, fast=False, is_training=False)
         script.route(predictions, count + 1)  # the last round measures no agreement
         named, numbers = named_tensors(), range(1, count + 1)
         couplings = tf.stack([named[f"routing_weights{round_suffix(n)}"] for n in numbers])

@@ -44,7 +44,7 @@ def remove_unused_files(folder: Path) -> None:
             if match and match[1] in unused:
                 path.unlink()
         (folder / JOURNAL).unlink()
-    for name in (RUN_FILE, SPARE_RUN_FILE, JOURNAL, POINTER, "history*.csv"):
+    for name in (RUN_FILE, SPARE_RUN_FILE, JOURNAL, POINTER, "*.meta", "history*.csv"):
         for path in folder.glob(f".{name}.*.partial"):
             path.unlink()
 
@@ -83,10 +83,12 @@ def save(
             with session.graph.as_default():
                 prefix = str((folder / name).absolute())
                 saver.save(session, prefix, write_meta_graph=False, write_state=False)
-            (folder / f"{name}.meta").write_bytes(graph)
             for path in checkpoint_files(folder / name):
                 flush_to_disk(path)
         run.best, run.latest = fresh.get("best", run.best), fresh.get("latest", run.latest)
+        for kept in (run.best, run.latest):  # also one from a release that saved no graph
+            if checkpoint_step(kept) is not None and not (folder / f"{kept}.meta").exists():
+                write_atomically(folder / f"{kept}.meta", graph)
         write_record(folder, run, earlier.history)
     except (OSError, tf.errors.OpError) as error:
         raise CapsNetError(

@@ -92,7 +92,7 @@ class Script:
             script.dense = functools.partial(layers.recorded_dense, script.dense)
         return script
 
-    def edited(
+    def for_run(
         self, settings: Settings, parts: Parts, fast: bool, is_training: tf.Tensor | bool
     ) -> Copy:
         """That copy, with the run's stem, parts and routing."""
@@ -170,7 +170,7 @@ class Script:
         """
         settings = settings or self.article
         with self.building(settings) as named_tensors:
-            script = self.edited(settings, parts, fast, training_flag())
+            script = self.for_run(settings, parts, fast, training_flag())
             script.image_shape = tuple(image_shape or script.image_shape)
             script.caps2_n_caps = classes or script.caps2_n_caps
             if tiles.TILES_UNTOUCHED.get() and not self.source.edited("predict_capsules"):
@@ -197,7 +197,7 @@ class Script:
         settings = settings or self.article
         is_training = training_flag() if is_training is None else is_training
         with self.building(settings) as named_tensors:
-            script = self.edited(settings, parts, fast, is_training)
+            script = self.for_run(settings, parts, fast, is_training)
             script.image_shape, script.seed = tuple(X.shape[1:]), tf.get_default_graph().seed
             script.caps2_n_caps = classes or script.caps2_n_caps
             edits.give_tensors(script, {"X": X})

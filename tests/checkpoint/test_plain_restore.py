@@ -65,6 +65,14 @@ def test_exported_and_recovered_folders_name_their_best(tool, run_copy, tmp_path
         np.testing.assert_array_equal(found["W"], saved_arrays(folder, "best")["W"])
 
 
+def test_a_finished_run_without_these_files_gains_them_from_train(cli, run_copy):
+    for path in [run_copy / "checkpoint", *run_copy.glob("*.meta")]:
+        path.unlink()
+    cli("train", "--checkpoint", run_copy).ok()
+    found = plainly_fetched(run_copy, ["W"], np.ones((1, 18, 18, 1)))
+    np.testing.assert_array_equal(found["W"], saved_arrays(run_copy, "best")["W"])
+
+
 def test_a_file_of_the_users_called_checkpoint_is_left_alone(cli, run_copy):
     (run_copy / "checkpoint").write_text('model_checkpoint_path: "mine"\n')
     cli("train", "--checkpoint", run_copy, "--epochs=3").ok()

@@ -24,7 +24,7 @@ def routed(routing, u, W, rounds, rng=None):
         inputs = tf.placeholder(tf.float32, [None, *u.shape[1:]])
         matrices = tf.constant(W[None], tf.float32)
         with capsnet.SCRIPT.building(capsnet.ARTICLE) as named_tensors:
-            script = capsnet.SCRIPT.edited(capsnet.ARTICLE, Parts(routing=routing), False, False)
+            script = capsnet.SCRIPT.for_run(capsnet.ARTICLE, Parts(routing=routing), False, False)
             output = script.routing(inputs, matrices, rounds)
             tensors = named_tensors()
         session.run(tf.global_variables_initializer())
