@@ -53,7 +53,7 @@ class Start:
     def build(self, settings: Settings, optimiser: bool = True) -> Tensors:
         """The script's graph, for this run's images, classes and parts."""
         script, parts = self.options.script, self.options.parts
-        with tiles_untouched(not parts.batches):  # which may feed any tensor
+        with tiles_untouched(not (parts.batches or parts.loss)):  # which may use any tensor
             return script.build_graph(
                 settings, *self.run.sizes, fast=self.is_fast, parts=parts, optimiser=optimiser
             )
