@@ -38,7 +38,7 @@ def states(folder):
 def test_kills_in_the_middle_of_saves_lose_nothing(cli, tiny, tiny_run, tmp_path):
     flags = [f"--checkpoint={tmp_path}", f"--data={tiny}", *TINY_FLAGS, "--save-every=0"]
     for event, name, latest, unnamed in [
-        ("os.remove", "latest-0", "latest-1", {"latest-0"}),  # switched, and not yet tidied
+        ("os.remove", "latest-0.index", "latest-1", {"latest-0"}),  # switched, and not yet tidied
         ("open", "best-3", "latest-2", {"latest-3", "best-3"}),  # written, and not yet switched
     ]:
         with child(narrow.train_until_killed, event, name, *flags) as training:
