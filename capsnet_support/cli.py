@@ -10,13 +10,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import flag, note, printable, say
-from capsnet_support.model.memory import default_limit_gb
+from capsnet_support.devices.memory import default_limit_gb
+from capsnet_support.messages import CapsNetError, flag, note, printable, say
 from capsnet_support.settings import PRESETS, Settings
-from capsnet_support.signals import BROKEN_PIPE
 from capsnet_support.tf1 import tf
 from capsnet_support.training.options import SAVE_EVERY_SECONDS
+from capsnet_support.training.terminal import BROKEN_PIPE
 
 
 class Parser(argparse.ArgumentParser):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 
 MODULES = {  # of each extra in pyproject.toml
     "pictures": [

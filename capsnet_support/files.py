@@ -9,8 +9,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,34 +1,104 @@
 """What the project adds to the script: `fit`, `restore`, its other names and the command line."""
 
 import argparse
+import json
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from capsnet_support import cli, commands
-from capsnet_support.checkpoint.record import Run
+from capsnet_support import cli
+from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE
+from capsnet_support.attaching.parts import Loss, PrimaryCapsules, load_parts
+from capsnet_support.attaching.script import Script, routings_with
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.loading import Source, load_data
-from capsnet_support.errors import CapsNetError, Interrupted
+from capsnet_support.devices.memory import Footprint
+from capsnet_support.devices.strategies import chosen_strategy
+from capsnet_support.files import write_atomically
+from capsnet_support.messages import CapsNetError, Interrupted, note
 from capsnet_support.model.layers import (
     accuracy,
     input_images,
     input_labels,
+    keep,
     training_flag,
     variable,
 )
-from capsnet_support.model.network import Network, Trained
-from capsnet_support.model.parts import Loss, PrimaryCapsules, Routing, Squash
-from capsnet_support.model.parts_file import load_parts
 from capsnet_support.model.predictions import Predictions, softmax_over_classes
-from capsnet_support.model.script import Script, routings_with
-from capsnet_support.model.tensor_names import keep
-from capsnet_support.settings import Settings
+from capsnet_support.model.routings import Routing, Squash
+from capsnet_support.model.sizes import describe_shape
+from capsnet_support.model.tiles import tiles_untouched
+from capsnet_support.run import Run
+from capsnet_support.scoring.metrics import leads
+from capsnet_support.scoring.network import Network
+from capsnet_support.scoring.predictions_file import answer_rows, as_csv, check_replaceable
+from capsnet_support.scoring.results import results_as_text, results_on, split_to_score
+from capsnet_support.scoring.trained import Trained
+from capsnet_support.settings import Settings, constant_of, edits_since, refuse_idle
+from capsnet_support.tf1 import tf
 from capsnet_support.training.loop import REPLACED, Loop
+from capsnet_support.training.new_run import new_run, preset_for_data, say_what_holds
 from capsnet_support.training.options import TrainOptions
 from capsnet_support.training.start import starting
-from capsnet_support.training.strategies import chosen_strategy
+
+
+def given_flags(options: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: value for name, value in vars(options).items() if value is not None}
+    return {name: value for name, value in flags.items() if name not in ("command", "action")}
+
+
+def evaluate(script: Script, options: argparse.Namespace) -> None:
+    script.refuse_edits("eval", "load_mnist", "batches", "evaluate")
+    if script.source.edited("score"):
+        note("Note: eval does not run your edited `score`, which only validates in train")
+    if options.predictions:
+        check_replaceable(options.predictions)
+    trained = Trained.read(script, options.checkpoint, load_parts(options.parts))
+    run, fast = trained.run, trained.run.settings.is_fast(options.fast)
+    split, is_seen = split_to_score(run, options.data, options.split)
+    footprint = Footprint.of(script, run.settings, run.sizes, trained.parts, fast)
+    batch_size = min(options.batch_size or run.settings.batch_size, len(split))
+    footprint.check(batch_size, options.memory_limit, training=False)
+    if run.latest and not run.best:
+        note(f"No epoch has finished yet; scoring step {run.step}")
+    if "loss" in run.parts and not trained.parts.loss:
+        note(f"The loss here is the default one; the run trained on {run.parts['loss']!r}")
+    for name, value in edits_since(script.article, run.edits).items():
+        if value != (own := getattr(run.settings, name)):
+            note(f"Note: the run was trained with {constant_of(name)} at {own}, not at {value}")
+    with tiles_untouched(), trained.open(fast, options.batch_size) as network:
+        results, lengths = results_on(network, split, is_seen)
+    if not math.isfinite(results["loss"]):
+        raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
+    if options.predictions:
+        is_doubtful = leads(lengths) < run.sure_lead
+        columns = {"doubtful": is_doubtful.astype(int), "seen": is_seen.astype(int)}
+        options.predictions.parent.mkdir(parents=True, exist_ok=True)
+        rows = answer_rows(split, lengths, run.class_names, columns)
+        write_atomically(options.predictions, as_csv(rows))
+    results["split"] = options.split
+    print(json.dumps(results) if options.json else results_as_text(results))
+
+
+def print_shapes(script: Script, flags: dict[str, Any]) -> None:
+    """The graph that train builds with the same flags. MNIST's sizes need no download."""
+    options = TrainOptions.of(script, flags.pop("data", None), flags.pop("preset", None), "", flags)
+    if options.data:
+        run, _ = new_run(replace(options, memory_limit=math.inf), None)
+        settings, sizes = run.settings, run.sizes
+    else:
+        preset = None if options.settings else preset_for_data(options, None)
+        settings, sizes = options.settings_over(None, preset), (MNIST_SHAPE, MNIST_CLASSES)
+        refuse_idle(settings, options.changes)
+        say_what_holds(options, settings, sizes, preset)
+    with tf.Graph().as_default():
+        fast = settings.is_fast(options.fast)
+        tensors = script.build_graph(settings, *sizes, fast=fast, parts=options.parts)
+        for name, tensor in tensors.items():
+            print(f"{name:29} {describe_shape(name, tensor)}")
+        print(f"{sum(each.shape.num_elements() for each in tf.trainable_variables()):,} parameters")
 
 
 @dataclass(frozen=True)
@@ -82,13 +152,13 @@ class Interface:
         """Run train, eval or shapes, and return the exit status."""
 
         def action(options: argparse.Namespace) -> None:
-            command, flags = options.command, commands.given_flags(options)
+            command, flags = options.command, given_flags(options)
             if command == "train":
                 self.fit(flags.pop("data", None), flags.pop("preset", None), **flags)
             elif command == "eval":
-                commands.evaluate(self.script, options)
+                evaluate(self.script, options)
             else:
-                commands.print_shapes(self.script, flags)
+                print_shapes(self.script, flags)
 
         return cli.run_command(cli.script_parser(str(self.folder(None))), action, arguments)
 

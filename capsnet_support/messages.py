@@ -1,4 +1,4 @@
-"""Lines for the user. A stream that is missing or has closed never raises here."""
+"""Errors and lines for the user. A stream that is missing or has closed never raises here."""
 
 import contextlib
 import os
@@ -11,11 +11,25 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
-from capsnet_support.errors import CapsNetError
-
 STAND_IN = ContextVar("stand_in", default=("", ""))
 CONTROLS = ("Cc", "Cs", "Zl", "Zp")  # Unicode's categories
 REORDERINGS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # its directions
+
+
+class CapsNetError(Exception):
+    """A fault in the user's input, told in one line."""
+
+
+class DamagedError(CapsNetError):
+    """A checkpoint's file is missing or cannot be read."""
+
+
+class DivergedError(CapsNetError):
+    """The loss or the weights of a run are no longer finite."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A request to stop, held back until the run is saved. Its argument is the signal."""
 
 
 def write(stream: TextIO | None, text: str) -> bool:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import flag
+from capsnet_support.messages import CapsNetError, flag
 
 
 def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: Any = None) -> Any:

@@ -4,19 +4,23 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from capsnet_support.cli import Parser, run_command
-from capsnet_tools.commands import (
-    benchmark,
-    check,
-    compare,
-    explore,
-    export,
-    predict,
-    prepare,
-    recover,
-    report,
-    reproduce,
-)
+from capsnet_tools.quiet import ended_by_ctrl_c, muted_stderr
+
+with ended_by_ctrl_c(), muted_stderr():
+    import capsnet  # noqa: F401 (first, since it sets TensorFlow up)
+    from capsnet_support.cli import Parser, run_command
+    from capsnet_tools.commands import (
+        benchmark,
+        check,
+        compare,
+        explore,
+        export,
+        predict,
+        prepare,
+        recover,
+        report,
+        reproduce,
+    )
 
 gc.freeze()  # searching TensorFlow's modules for garbage costs each command over a second
 COMMANDS = explore, predict, prepare, report, export, recover, compare, reproduce, benchmark, check

@@ -15,13 +15,14 @@ from numpy.typing import ArrayLike
 
 import capsnet
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input
-from capsnet_support.errors import CapsNetError
-from capsnet_support.model.network import Network, Trained
-from capsnet_support.model.tensor_names import depends_on, family_of
-from capsnet_support.tf1 import tf
+from capsnet_support.messages import CapsNetError
+from capsnet_support.model.sizes import family_of
+from capsnet_support.run import PAIRS
+from capsnet_support.scoring.network import Network
+from capsnet_support.scoring.trained import Trained
+from capsnet_support.tf1 import depends_on, tf
 
 ERROR, ENTROPY, VARIATION = "Error, %", "Entropy", "Variation, %"
 CHANGED, ERROR_IF_EQUAL, DEAD = "Answers changed, %", "Error if equal, %", "Dead capsules, %"

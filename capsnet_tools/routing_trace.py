@@ -11,7 +11,7 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
-from capsnet_support.model.network import Network
+from capsnet_support.scoring.network import Network
 from capsnet_support.tf1 import Tensors, tf
 
 MOST_ROUNDS = 10

@@ -7,7 +7,8 @@ from children import enter_network_of
 from helpers import without_kinks
 
 from capsnet_support.data.batches import training_batch
-from capsnet_support.training import cluster, monitor
+from capsnet_support.devices import cluster
+from capsnet_support.training import monitor
 
 
 def train(holder, at_step, number, silent_seconds, *flags):

@@ -1,7 +1,6 @@
 import gc
 import os
 import shutil
-from dataclasses import replace
 
 import narrow
 import numpy as np
@@ -11,11 +10,9 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import capsnet
-from capsnet_support.data.download import DOWNLOADS
-from capsnet_support.model import backbone, deep_stem, network_check
-from capsnet_support.model.memory import Footprint
+from capsnet_support.data.named_sets import DOWNLOADS
 from capsnet_tools.__main__ import main as tools_main
-from capsnet_tools.bench.contenders import Contender
+from capsnet_tools.compare.contenders import Contender
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests are of the CPU; `check` is for a GPU
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -46,41 +43,6 @@ def no_real_downloads(monkeypatch, tmp_path):
     monkeypatch.setenv("CAPSNET_CACHE", str(tmp_path / "cache"))
     for name, (_, *sums) in DOWNLOADS.items():
         monkeypatch.setitem(DOWNLOADS, name, ((tmp_path / "none").as_uri() + "/", *sums))
-
-
-@pytest.fixture(scope="session", autouse=True)
-def each_network_is_checked_and_measured_once():
-    """Both are pure functions that build a graph, and most tests have one of a few networks."""
-    known = {}
-
-    def key_of(script, settings, sizes, parts):
-        """None for a test's own parts, which may change under one name."""
-        in_graph = replace(parts, batches=None, validation=None).given().values()
-        if not all("capsnet_tools." in str(getattr(part, "__module__", "")) for part in in_graph):
-            return None
-        patched = capsnet.conv1_params, capsnet.conv2_params, capsnet.m_plus, capsnet.n_hidden1
-        patched += deep_stem.CORE, backbone.WIDTH, capsnet.tf.nn.relu
-        settings = replace(settings, epochs=1, batch_size=1, learning_rate=0, epoch_steps=0)
-        settings = replace(settings, shift=0, warp=0, elastic=0, flip=False, balance=False)
-        return script, settings, sizes, repr(patched), *(part.__qualname__ for part in in_graph)
-
-    def results(script, run, parts, training, function=network_check.graph_results):
-        key = key_of(script, run.settings, run.sizes, parts)
-        if not key or (key, training) not in known:
-            found = known[key, training] = function(script, run, parts, training)
-            known.setdefault((key, False), network_check.check_of_scoring(found))
-        return dict(known[key, training])
-
-    def footprint(script, settings, sizes, parts, fast, function=Footprint.of):
-        key = key_of(script, replace(settings, seed=0, w_stddev=1), sizes, parts)
-        if not key or (key, "footprint", fast) not in known:
-            known[key, "footprint", fast] = function(script, settings, sizes, parts, fast)
-        return known[key, "footprint", fast]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network_check, "graph_results", results)
-        patch.setattr(Footprint, "of", footprint)
-        yield
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import waitress
 from playwright.sync_api import expect
 
 import capsnet
-from capsnet_support.model.parts_file import load_parts
+from capsnet_support.attaching.parts import load_parts
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.server import create_app
 

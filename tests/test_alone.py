@@ -31,7 +31,7 @@ from helpers import (
 
 import capsnet
 from capsnet import tf
-from capsnet_support.model.script_source import PUBLISHED
+from capsnet_support.attaching.source import PUBLISHED
 
 OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 QUICK = {"init_sigma = 0.01": "init_sigma = 0.3"}  # or a few steps would teach it nothing

@@ -11,10 +11,10 @@ from helpers import ROOT, run_file
 
 import capsnet
 from capsnet import tf
+from capsnet_support.attaching.parts import Parts
 from capsnet_support.data.dataset import Split
-from capsnet_support.model.parts import Parts
 from capsnet_support.settings import PRESETS
-from capsnet_tools.bench.baseline import baseline_parts
+from capsnet_tools.compare.baseline import baseline_parts
 
 pytestmark = pytest.mark.usefixtures("full_size")
 FOLDER = ROOT / "tests" / "released"

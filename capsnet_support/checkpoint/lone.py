@@ -7,11 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capsnet_support.checkpoint.pointer import pointed_to
-from capsnet_support.checkpoint.record import RUN_FILE, Run
-from capsnet_support.errors import DamagedError
+from capsnet_support.checkpoint.record import RUN_FILE
+from capsnet_support.messages import DamagedError
+from capsnet_support.run import Run
 
+POINTER = "checkpoint"
+OURS = re.compile(rb'model_checkpoint_path: "((?:best|latest|epoch)-[0-9_]+)"\s*')
 OPTIONAL_ARRAYS = (["x_val", "y_val"], ["class_names"], ["groups_train"])  # it reads none of them
+
+
+def pointed_to(folder: Path) -> str | None:
+    """The prefix that it names, if the project or the lone script wrote it."""
+    path = folder / POINTER
+    match = OURS.fullmatch(path.read_bytes()) if path.is_file() else None
+    return match[1].decode() if match else None
 
 
 def lone_prefix(path: Path) -> Path | None:

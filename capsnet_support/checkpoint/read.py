@@ -12,9 +12,9 @@ from pathlib import Path
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
 from capsnet_support.checkpoint.lone import lone_prefix, with_lone_record
-from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, Run, read_record
-from capsnet_support.errors import CapsNetError, DamagedError
-from capsnet_support.messages import command
+from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, read_record
+from capsnet_support.messages import CapsNetError, DamagedError, command
+from capsnet_support.run import Run
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 

@@ -7,7 +7,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from capsnet_support.checkpoint.pointer import POINTER, point_to_best
+from capsnet_support.checkpoint.lone import POINTER, pointed_to
 from capsnet_support.checkpoint.read import (
     CHECKPOINT_FILE,
     OPTIMISER_VARIABLE,
@@ -15,9 +15,10 @@ from capsnet_support.checkpoint.read import (
     checkpoint_step,
     read_run,
 )
-from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, Run, write_record
-from capsnet_support.errors import CapsNetError
+from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, write_record
 from capsnet_support.files import flush_to_disk, numbered_names, write_atomically
+from capsnet_support.messages import CapsNetError
+from capsnet_support.run import Run
 from capsnet_support.tf1 import tf
 
 # While a save is under way, this lists the checkpoints that it writes or replaces. No other is
@@ -27,6 +28,13 @@ JOURNAL = ".saving"
 
 def recorded_run(folder: Path) -> Run | None:
     return read_run(folder) if (folder / RUN_FILE).exists() else None
+
+
+def point_to_best(folder: Path, run: Run) -> None:
+    """The name is relative, so that the folder can move. A file of the user's is left alone."""
+    name, earlier = run.best or run.latest, pointed_to(folder)
+    if name != earlier and (earlier or not (folder / POINTER).exists()):
+        write_atomically(folder / POINTER, f'model_checkpoint_path: "{name}"\n'.encode())
 
 
 def remove_unused_files(folder: Path) -> None:

@@ -20,10 +20,9 @@ from capsnet_support.data.formats import (
     read_npz,
 )
 from capsnet_support.data.names import KIND_WORDS, SPLIT_WORDS, kind_of, split_of, words_of
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import install_command
 from capsnet_support.file_kinds import SAVE_ARRAYS, foreign_kind, prepare_first
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 
 Arrays = dict[str, Array]  # keyed as an .npz is
 FORMAT_WORDS = ("idx", "1", "3", "ubyte", "gz", "npz", "npy")

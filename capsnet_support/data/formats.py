@@ -15,8 +15,7 @@ import numpy as np
 from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.data.images import as_image_shape, flat_image_shape
 from capsnet_support.data.names import EXTRA_KEYS, usual_key
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 
 DATA_LIMIT_GB = 4
 IDX_FILES = {

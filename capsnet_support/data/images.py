@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE, Array, ImageShape
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 
 CHUNK_VALUES = 2**18  # converted at a time, so that no second copy of the data is made
 

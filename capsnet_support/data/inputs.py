@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.images import as_pixels
 from capsnet_support.data.labels import classes_of_run
 from capsnet_support.data.loading import check_counts, plain_array
 from capsnet_support.data.network_form import in_network_form
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
+from capsnet_support.run import Run
 
 
 def input_pixels(images: Any, run: Run) -> Array:

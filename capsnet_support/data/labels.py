@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.class_names import (
     as_names,
     class_numbers,
@@ -15,7 +14,8 @@ from capsnet_support.data.class_names import (
     numbered_classes,
     one_spelling,
 )
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
+from capsnet_support.run import Run
 
 Labels = dict[str, Array]  # by split
 

@@ -12,22 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capsnet_support.arrays import Array, ImageShape
-from capsnet_support.checkpoint.record import Run
-from capsnet_support.data import bundled
-from capsnet_support.data.bundled import bundled_digits
 from capsnet_support.data.class_names import as_names
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
-from capsnet_support.data.download import DOWNLOADS, download
 from capsnet_support.data.formats import IDX_FILES, match_keys, npz_sizes, read_npz
-from capsnet_support.data.hold_out import hold_out_validation
+from capsnet_support.data.groups import hold_out_validation
 from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
 from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
+from capsnet_support.data.named_sets import BUNDLED, DOWNLOADS, bundled_digits, download
 from capsnet_support.data.names import SPLITS
 from capsnet_support.data.network_form import in_form_of
-from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import other_than_npz
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
+from capsnet_support.run import Run
 
 IN_MEMORY = "arrays in memory"  # the source of data that came from no file
 
@@ -68,8 +65,8 @@ def read_source(source: Source) -> tuple[str, dict[str, Array]]:
         return IN_MEMORY, given_arrays(source)
     if source == IN_MEMORY:
         raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
-    if source == bundled.NAME:
-        return bundled.NAME, read_npz(bundled_digits())
+    if source == BUNDLED:
+        return BUNDLED, read_npz(bundled_digits())
     path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
     origin = str(source if source in DOWNLOADS else path)
     if not path.exists():

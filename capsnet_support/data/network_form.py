@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.extras import require
 from capsnet_support.pictures.kinds import (
@@ -20,6 +19,7 @@ from capsnet_support.pictures.kinds import (
     sample_of,
     shades,
 )
+from capsnet_support.run import Run
 
 
 def takes_mnist_form(run: Run) -> bool:

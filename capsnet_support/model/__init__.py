@@ -1,1 +1,1 @@
-"""Layers, the other stems, and a built graph in use."""
+"""The mathematics that the script lacks: quicker layers, other stems and routings, and Muon."""

@@ -6,7 +6,7 @@ The variables have the names of the published weights, after "backbone/".
 
 import math
 
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.tf1 import tf, tf2
 
 WIDTH, LAYERS, HEADS, PATCH = 384, 12, 6, 14

@@ -13,9 +13,8 @@ from capsnet_support.model.layers import (
     padding_of,
     variable,
 )
-from capsnet_support.model.tensor_names import depends_on
 from capsnet_support.settings import Settings
-from capsnet_support.tf1 import tf
+from capsnet_support.tf1 import depends_on, tf
 
 MUON_KERNELS, STEM_INPUTS = "muon_kernels", "stem_inputs"  # collections
 NOT_TRAINING = "feed is_training: True with training_op, or the deep stem keeps no batch statistics"

@@ -10,16 +10,22 @@ from typing import Any
 import numpy as np
 
 from capsnet_support.arrays import random_state
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.model import winograd
-from capsnet_support.model.tensor_names import keep, ops_leading_to
 from capsnet_support.settings import Settings
-from capsnet_support.tf1 import tf
+from capsnet_support.tf1 import ops_leading_to, tf
 
+KEPT = ("kept",)  # a collection. TensorFlow tries to save only those whose key is a string
 PLAIN_OPS = ContextVar("plain_ops", default=False)
 CONV_DEFAULTS = {"strides": 1, "padding": "valid", "activation": None}
 CONV_KEYS = ("filters", "kernel_size", *CONV_DEFAULTS)
 Activation = Callable[[tf.Tensor], tf.Tensor] | str | None  # a string names one in tf.nn
+
+
+def keep(tensor: tf.Tensor) -> tf.Tensor:
+    """List a tensor of your own among those that can be fetched and fed by name."""
+    tf.add_to_collection(KEPT, tensor)
+    return tensor
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,46 @@ Axes: B images, N primary capsules, K classes, D dimensions of a class capsule.
 
 import functools
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
-from capsnet_support.model.layers import seed_of, variable
-from capsnet_support.model.parts import Routing, Squash, as_class_capsules
+from capsnet_support.messages import CapsNetError
+from capsnet_support.model.layers import keep, seed_of, variable
 from capsnet_support.model.predictions import Predictions, softmax_over_classes
-from capsnet_support.model.tensor_names import keep
 from capsnet_support.tf1 import tf
 
+# s, axis -> a tensor of the same shape. The script also passes a name, which a user's does not get.
+Squash = Callable[..., tf.Tensor]
+# caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16], or those and an activation, [B, K]
+Routed: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor]
+Routing = Callable[[tf.Tensor, tf.Variable, int], Routed]
 TINY = 1e-12  # keeps a division or a logarithm finite
 ZEROS, ONES = tf.zeros_initializer(), tf.ones_initializer()
+
+
+def as_class_capsules(routed: Routed, W: tf.Variable) -> tf.Tensor:
+    """A routing's result as [B, 1, K, 16, 1], with or without its axes of length 1."""
+    _, _, classes, dims, _ = W.shape
+    wanted = f"[B, {classes}, {dims}], or those and an activation of [B, {classes}]"
+    capsules, *activation = routed if isinstance(routed, tuple | list) and routed else [routed]
+    if len(activation) > 1 or not all(map(tf.is_tensor, [capsules, *activation])):
+        raise CapsNetError(f"a routing must return {wanted}, not {routed!r}")
+    shapes = [None, 1, classes, dims, 1], [None, classes, dims]
+    if not any(map(capsules.shape.is_compatible_with, shapes)):
+        raise CapsNetError(f"a routing must return {wanted}, not {capsules.shape}")
+    if activation:
+        if not activation[0].shape.is_compatible_with([None, classes]):
+            raise CapsNetError(f"a routing must return {wanted}, not one of {activation[0].shape}")
+        pose = tf.reshape(capsules, [-1, classes, dims], name="caps2_pose")
+        capsules = with_length(pose, tf.identity(activation[0], name="caps2_activation"))
+    return tf.reshape(capsules, [-1, 1, classes, dims, 1])
+
+
+def with_length(pose: tf.Tensor, activation: tf.Tensor) -> tf.Tensor:
+    """The pose's direction at the activation's length, since all later steps read the length."""
+    pose = pose + 1e-9  # so that a pose of zero has a direction too
+    direction = pose / tf.sqrt(tf.reduce_sum(tf.square(pose), axis=-1, keepdims=True))
+    return direction * tf.expand_dims(activation, -1)
 
 
 def lengths(capsules: tf.Tensor) -> tf.Tensor:

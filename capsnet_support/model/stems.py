@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.model import backbone, deep_stem
-from capsnet_support.model.layers import variable
-from capsnet_support.model.tensor_names import keep
+from capsnet_support.model.layers import keep, variable
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 

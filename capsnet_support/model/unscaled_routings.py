@@ -5,9 +5,16 @@ Axes: B images, N primary capsules, K classes, D dimensions of a class capsule.
 """
 
 from capsnet_support.model.layers import variable
-from capsnet_support.model.parts import Routing
 from capsnet_support.model.predictions import softmax_over_classes
-from capsnet_support.model.routings import TINY, ZEROS, equal_couplings, lengths, self_routed, show
+from capsnet_support.model.routings import (
+    TINY,
+    ZEROS,
+    Routing,
+    equal_couplings,
+    lengths,
+    self_routed,
+    show,
+)
 from capsnet_support.tf1 import tf
 
 

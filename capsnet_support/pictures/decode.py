@@ -14,9 +14,8 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageFile, ImageSequence, TiffImagePlugin
 
 from capsnet_support.arrays import Array
-from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import foreign_kind
-from capsnet_support.pictures.deep_greys import extremes, is_deep, to_eight_bits
+from capsnet_support.messages import CapsNetError
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
 pillow_heif.register_heif_opener()
@@ -42,6 +41,9 @@ DECODING_ERRORS = (
     RuntimeError,
     struct.error,
 )
+USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of floats, and of 8 to 16 bits
+OVERSHOOT = 0.1  # filters take floats a little past black and white
+WHITE_IS_ZERO = 0  # a TIFF's photometric interpretation
 
 
 class Picture(NamedTuple):
@@ -152,3 +154,39 @@ def decoded(
 
 def as_picture(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))
+
+
+def extremes(picture: Image.Image) -> tuple[float, float]:
+    values = np.asarray(picture)
+    if not np.isfinite(values).all():
+        raise ValueError("it has NaN or infinite pixels")
+    return float(values.min()), float(values.max())
+
+
+def range_holding(values: Sequence[float]) -> list[float]:
+    """Black and white for a set: the usual depth that its values fill, or else their own ends."""
+    low, high = min(values), max(values)
+    for white in USUAL_WHITES:
+        slack = OVERSHOOT * white if white <= 255 else 0
+        if -slack <= low and white / 4 <= high <= white + slack:
+            return [0.0, float(white)]
+    black = min(low, 0.0)
+    return [black, high if high > black else black + 1]
+
+
+def to_eight_bits(picture: Image.Image, pixel_range: Sequence[float] | None) -> Image.Image:
+    """Without a set's range, a picture is scaled by its own."""
+    own_range = range_holding(extremes(picture))
+    black, white = pixel_range or own_range
+    values = np.asarray(picture, np.float32)
+    greys = np.rint((values - black) * (255 / (white - black))).clip(0, 255).astype(np.uint8)
+    if picture.getexif().get(ExifTags.Base.PhotometricInterpretation) == WHITE_IS_ZERO:
+        greys = 255 - greys  # Pillow does this itself only up to 8 bits
+    result = Image.fromarray(greys)
+    if "transparency" in picture.info:
+        result.putalpha(Image.fromarray(values != picture.info["transparency"]))
+    return result

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from capsnet_support.arrays import Array, ImageShape
-from capsnet_support.checkpoint.record import Run
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.pictures.handwriting.page import prepare_digit
 from capsnet_support.pictures.kinds import DARK, LEAST_KEPT, sample_of, shades
+from capsnet_support.run import Run
 
 NEARLY_WHITE = 200
 

@@ -1,1 +1,1 @@
-"""Scoring a trained network, for eval and report."""
+"""Opening a trained network, and scoring it."""

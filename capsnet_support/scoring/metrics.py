@@ -1,4 +1,4 @@
-"""Scores that an unbalanced or small test set cannot flatter."""
+"""Scores that an unbalanced or small test set cannot flatter, and when an answer is doubtful."""
 
 import math
 import statistics
@@ -15,6 +15,8 @@ CLASS_COLUMNS = {  # the keys that have a value for each class, and their headin
     "f1": "F1",
     "roc_auc": "ROC AUC",
 }
+MARKS_PER_ERROR = 3.0  # errors gather among the shortest leads, but not alone
+USUAL_LIMIT = 0.3  # of all the answers
 
 
 def recalls(lengths: Array, labels: Array) -> dict[int, float]:
@@ -74,3 +76,16 @@ def classification_metrics(lengths: Array, labels: Array, class_names: list[str]
         metrics["f1"][name] = ratio(2 * hits, members + named)
         metrics["roc_auc"][name] = roc_auc(lengths[:, label], labels == label)
     return metrics
+
+
+def leads(lengths: Array) -> Array:
+    ordered = np.sort(lengths, axis=-1)
+    return np.asarray(ordered[..., -1] - ordered[..., -2])
+
+
+def choose_sure_lead(lengths: Array, labels: Array) -> float:
+    """A run's own threshold, which marks more of its validation images the more it gets wrong."""
+    # One error is added, since a small set can be all right by luck.
+    error_rate = ((lengths.argmax(axis=1) != labels).sum() + 1) / (len(labels) + 1)
+    marked = min(MARKS_PER_ERROR * error_rate, max(USUAL_LIMIT, 1.5 * error_rate), 1.0)
+    return float(np.quantile(leads(lengths), marked))

@@ -1,17 +1,24 @@
-"""A CSV with every image's answer."""
+"""A CSV with every image's answer, in which users' names stay text."""
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Split
-from capsnet_support.errors import CapsNetError
-from capsnet_support.spreadsheets import as_text_cell
+from capsnet_support.messages import CapsNetError, printable
 
 OPENING = b"file,label,answer,doubtful,seen,"
+
+
+def as_text_cell(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
+    text = re.sub(r"[^\t\r\n]+", lambda piece: printable(piece[0]), text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return "'" + text if is_formula and not re.fullmatch(r"[-+][0-9.,]*[0-9][.,]?", text) else text
 
 
 def check_replaceable(path: Path) -> None:

@@ -1,13 +1,64 @@
-"""Score a split, and score apart the images that the run has not seen."""
+"""Score a split, apart from the images that the run has seen, and put the scores in words."""
 
+import contextlib
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.dataset import Split
-from capsnet_support.model.network import Network
-from capsnet_support.scoring.metrics import classification_metrics
+from capsnet_support.data.dataset import Dataset, Split, are_among, seen_hashes
+from capsnet_support.data.loading import load_data
+from capsnet_support.data.network_form import in_network_form
+from capsnet_support.messages import CapsNetError, printable
+from capsnet_support.run import Run
+from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics
+from capsnet_support.scoring.network import Network
+
+
+def split_to_score(run: Run, source: str | None, name: str) -> tuple[Split, Array]:
+    """Return a split of `source`, or of the run's own data, and which images the run has seen."""
+    data = load_data(source or run.data, run)
+    is_own = data.fingerprint() == run.data_fingerprint
+    if not source and run.data_fingerprint and not is_own:
+        raise CapsNetError(f"{run.data} has changed since training; name it with --data")
+    split: Split = getattr(data, name)
+    if not len(split):
+        other = next(each for each in ("test", "validation", "train") if len(getattr(data, each)))
+        raise CapsNetError(f"{data.source} has no {name} images; try --split {other}")
+    split = replace(split, pixels=in_network_form(split.pixels, run))
+
+    seen = run.seen or hashes_from_data(run, data if is_own else None)
+    hashes = seen.get("train", "")
+    if not (is_own and name == "validation"):  # those images chose the checkpoint
+        hashes += seen.get("validation", "")
+    return split, are_seen(split, data, hashes)
+
+
+def are_seen(split: Split, data: Dataset, hashes: str) -> Array:
+    """Whether each image is among the `hashes`, or has a relative in the data that is."""
+    is_seen = are_among(split.pixels, hashes)
+    if split.groups is not None and any(split.groups):
+        for each in data.splits:
+            if each.groups is not None:
+                seen_groups = each.groups[are_among(each.pixels, hashes) & (each.groups != "")]
+                is_seen |= np.isin(split.groups, seen_groups)
+    return is_seen
+
+
+def counted_rows(is_seen: Array) -> Array:
+    """The images that a score is of: those that the run has not seen, if there are any."""
+    return is_seen if is_seen.all() else ~is_seen
+
+
+def hashes_from_data(run: Run, own_data: Dataset | None) -> dict[str, str]:
+    """For a run that recorded none, they come from its data if that is still at hand."""
+    if own_data is None and Path(run.data).is_absolute():
+        with contextlib.suppress(CapsNetError, OSError):
+            data = load_data(run.data, run)
+            own_data = data if data.fingerprint() == run.data_fingerprint else None
+    return seen_hashes(own_data, {}) if own_data else {}
 
 
 def results_on(network: Network, split: Split, is_seen: Array) -> tuple[dict[str, Any], Array]:
@@ -24,3 +75,45 @@ def results_on(network: Network, split: Split, is_seen: Array) -> tuple[dict[str
     results = means | classification_metrics(lengths, split.labels, names)
     results |= {"seen": int(is_seen.sum()), "unseen_accuracy": unseen and unseen["accuracy"]}
     return results | {"unseen": unseen}, lengths
+
+
+def counted(results: dict[str, Any]) -> dict[str, Any]:
+    """The scores that come first: those of the images that the run has not seen, if any are."""
+    return results["unseen"] or results
+
+
+def seen_sentence(results: dict[str, Any]) -> str:
+    """Empty if no image recurs."""
+    seen = results["seen"]
+    if not seen:
+        return ""
+    if not results["unseen"]:
+        return f"The run has seen all {seen} of these images, so this says nothing of new ones"
+    return (
+        f"That leaves out {seen}, which the run has seen, as they are or through a relative; "
+        f"accuracy on all {results['examples']}: {results['accuracy']:.2%}"
+    )
+
+
+def class_cells(results: dict[str, Any], name: str) -> list[str]:
+    """One class's row, in the order of CLASS_COLUMNS."""
+    images, *scores = (results[key][name] for key in CLASS_COLUMNS)
+    return [str(images), *("none" if score is None else f"{score:.1%}" for score in scores)]
+
+
+def results_as_text(all_results: dict[str, Any]) -> str:
+    results = counted(all_results)
+    low, high = results["accuracy_interval"]
+    lines = [
+        f"{all_results['split'].capitalize()} accuracy: {results['accuracy']:.2%}  "
+        f"Loss: {results['loss']:.6f}  ({results['examples']} images)",
+        seen_sentence(all_results),
+        f"95% interval: {low:.2%} to {high:.2%}  "
+        f"Balanced accuracy: {results['balanced_accuracy']:.2%}  "
+        f"Largest class: {results['majority_share']:.2%}",
+    ]
+    table = [("Class", list(CLASS_COLUMNS.values()))]
+    table += [(printable(name), class_cells(results, name)) for name in results["images"]]
+    width = max(len(name) for name, _ in table)
+    lines += [name.ljust(width) + "".join(f"{cell:>11}" for cell in cells) for name, cells in table]
+    return "\n".join(filter(None, lines))

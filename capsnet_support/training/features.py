@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from capsnet_support.arrays import Array, random_state
+from capsnet_support.attaching.parts import Batches, as_values
 from capsnet_support.checkpoint.read import assign
 from capsnet_support.data.batches import batch_rows, training_batch
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.extras import require, with_progress
 from capsnet_support.messages import say
-from capsnet_support.model.network import Network
-from capsnet_support.model.parts import Batches, as_values
 from capsnet_support.model.stems import FrozenFeatures, frozen_features
+from capsnet_support.scoring.network import Network
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 

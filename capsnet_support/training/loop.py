@@ -7,12 +7,12 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from capsnet_support.arrays import Array
-from capsnet_support.errors import CapsNetError
-from capsnet_support.model.editing import Overlay
-from capsnet_support.model.script import first_net
+from capsnet_support.attaching.edits import Overlay
+from capsnet_support.attaching.script import first_net
+from capsnet_support.devices.one_device import Feed, Strategy
+from capsnet_support.messages import CapsNetError
 from capsnet_support.tf1 import tf
 from capsnet_support.training.monitor import Monitor
-from capsnet_support.training.one_device import Feed, Strategy
 from capsnet_support.training.start import Start
 
 REPLACED = ("load_mnist", "batches", "open_run", "read_record", "save_best", "restore_or_init")

@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 
 from capsnet_support.arrays import Array
+from capsnet_support.attaching.parts import as_values, training_feed
 from capsnet_support.checkpoint.read import restoring
 from capsnet_support.checkpoint.write import save
 from capsnet_support.data.batches import training_batch
-from capsnet_support.errors import CapsNetError, DivergedError, Interrupted
-from capsnet_support.messages import say
-from capsnet_support.model.network import SCORES, Network
-from capsnet_support.model.parts import as_values, training_feed
+from capsnet_support.devices.one_device import Feed, Strategy
+from capsnet_support.messages import CapsNetError, DivergedError, Interrupted, say
 from capsnet_support.model.stems import frozen_features
-from capsnet_support.scoring.doubt import choose_sure_lead
-from capsnet_support.signals import BROKEN_PIPE, deferred_signals
+from capsnet_support.scoring.metrics import choose_sure_lead
+from capsnet_support.scoring.network import SCORES, Network
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training.diagnosis import advice_at_chance, why_at_chance
 from capsnet_support.training.features import data_with_features, feature_batches
-from capsnet_support.training.one_device import Feed, Strategy
-from capsnet_support.training.progress import Progress
 from capsnet_support.training.start import Start
-from capsnet_support.training.validation import validation_feeds, validation_scores
+from capsnet_support.training.terminal import BROKEN_PIPE, Progress, deferred_signals
+from capsnet_support.training.validation import (
+    advice_at_chance,
+    validation_feeds,
+    validation_scores,
+    why_at_chance,
+)
 
 Batch = tuple[Array, Array, Feed]  # the images, the labels and any other feeds
 

@@ -4,15 +4,13 @@ from collections.abc import Container
 from dataclasses import replace
 
 from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE, ImageShape
-from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.dataset import Dataset
-from capsnet_support.data.hashes import seen_hashes
+from capsnet_support.data.dataset import Dataset, seen_hashes
 from capsnet_support.data.loading import Source, load_data, sizes_in_header
 from capsnet_support.data.network_form import in_form_of, needs_converting
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import flag, say
+from capsnet_support.devices.memory import Footprint
+from capsnet_support.messages import CapsNetError, flag, say
 from capsnet_support.model.layers import name_of_activation
-from capsnet_support.model.memory import Footprint
+from capsnet_support.run import Run
 from capsnet_support.settings import Settings, as_flags, constant_of, edits_since, refuse_idle
 from capsnet_support.training.auto_settings import (
     SMALLEST_BATCH,

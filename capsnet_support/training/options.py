@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from capsnet_support.arrays import ImageShape
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.attaching.parts import Parts, load_parts
+from capsnet_support.attaching.script import Script
 from capsnet_support.data.loading import Source
-from capsnet_support.errors import CapsNetError
-from capsnet_support.model.memory import Footprint, default_limit_gb
-from capsnet_support.model.parts import Parts
-from capsnet_support.model.parts_file import load_parts
-from capsnet_support.model.script import Script
+from capsnet_support.devices.memory import Footprint, default_limit_gb
+from capsnet_support.messages import CapsNetError
+from capsnet_support.run import Run
 from capsnet_support.settings import Settings, changed, edits_since
 from capsnet_support.training.features import FeatureCache
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet_support.attaching.check import check_to_resume, compute_check, require_parts
 from capsnet_support.checkpoint.lone import lone_prefix
 from capsnet_support.checkpoint.read import (
     Weights,
@@ -17,22 +18,19 @@ from capsnet_support.checkpoint.read import (
     read_run,
     run_from_shapes,
 )
-from capsnet_support.checkpoint.record import RUN_FILE, Run
-from capsnet_support.data.dataset import Dataset
-from capsnet_support.data.hashes import seen_hashes
-from capsnet_support.errors import CapsNetError
+from capsnet_support.checkpoint.record import RUN_FILE
+from capsnet_support.data.dataset import Dataset, seen_hashes
+from capsnet_support.devices.one_device import Strategy
 from capsnet_support.files import exclusive_use
-from capsnet_support.messages import flag, note, say
-from capsnet_support.model.backbone_weights import read_backbone
-from capsnet_support.model.lone_run import as_lone_run
-from capsnet_support.model.network_check import check_to_resume, compute_check, require_parts
-from capsnet_support.model.tensor_names import ops_leading_to
+from capsnet_support.messages import CapsNetError, flag, note, say
 from capsnet_support.model.tiles import tiles_untouched
+from capsnet_support.run import Run
+from capsnet_support.scoring.trained import as_lone_run
 from capsnet_support.settings import UNSCALED, Settings, constant_of, edits_since
-from capsnet_support.tf1 import Tensors, tf
+from capsnet_support.tf1 import Tensors, ops_leading_to, tf
 from capsnet_support.training.auto_settings import is_free, with_values_of
+from capsnet_support.training.backbone_weights import read_backbone
 from capsnet_support.training.new_run import new_run, say_what_holds, training_data
-from capsnet_support.training.one_device import Strategy
 from capsnet_support.training.options import TrainOptions
 
 

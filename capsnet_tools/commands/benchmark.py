@@ -20,16 +20,16 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import MIN_IMAGE_SIDE, MNIST_CLASSES
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.attaching.parts import Parts, training_feed
 from capsnet_support.cli import add_memory_flag, at_least
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
-from capsnet_support.errors import CapsNetError
+from capsnet_support.devices.memory import Footprint
+from capsnet_support.messages import CapsNetError
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.memory import Footprint
-from capsnet_support.model.network import METRICS, Network
-from capsnet_support.model.parts import Parts, training_feed
 from capsnet_support.model.tiles import tiles_untouched
+from capsnet_support.run import Run
+from capsnet_support.scoring.network import METRICS, Network
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 

@@ -8,12 +8,11 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
+from capsnet_support.attaching.parts import training_feed
 from capsnet_support.checkpoint.read import Weights, assign
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import say
-from capsnet_support.model.devices import gpu_names, make_gpus_exact
+from capsnet_support.devices.one_device import gpu_names, make_gpus_exact
+from capsnet_support.messages import CapsNetError, say
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.parts import training_feed
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 

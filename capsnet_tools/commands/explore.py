@@ -7,12 +7,11 @@ import threading
 import webbrowser
 from pathlib import Path
 
+from capsnet_support.attaching.parts import load_parts
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
-from capsnet_support.messages import say
-from capsnet_support.model.parts_file import load_parts
+from capsnet_support.messages import CapsNetError, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

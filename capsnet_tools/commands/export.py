@@ -10,21 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import capsnet
+from capsnet_support.attaching.check import check_of_scoring
+from capsnet_support.attaching.parts import load_parts
 from capsnet_support.checkpoint.read import assign, checkpoint_step
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.checkpoint.write import save_weights, why_unwritten
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
-from capsnet_support.data.download import DOWNLOADS
-from capsnet_support.errors import CapsNetError
+from capsnet_support.data.named_sets import DOWNLOADS
 from capsnet_support.extras import require
-from capsnet_support.messages import say
+from capsnet_support.messages import CapsNetError, say
 from capsnet_support.model.layers import plain_ops, training_flag
-from capsnet_support.model.network import Trained
-from capsnet_support.model.network_check import check_of_scoring
-from capsnet_support.model.parts_file import load_parts
 from capsnet_support.pictures.kinds import LEAST_KEPT
-from capsnet_support.tf1 import muted_stderr, tf
-from capsnet_tools.freezing import as_onnx, frozen_definition
+from capsnet_support.run import Run
+from capsnet_support.scoring.trained import Trained
+from capsnet_support.tf1 import tf
+from capsnet_tools.exporting.freezing import as_onnx, frozen_definition
+from capsnet_tools.quiet import muted_stderr
 
 INPUT = "images"
 OUTPUTS = ("class", "lengths", "capsules")
@@ -114,7 +114,7 @@ def write_keras(trained: Trained, path: Path) -> None:
         raise CapsNetError(
             "--format keras needs Keras 3, which comes with TensorFlow 2.16 or later"
         )
-    from capsnet_tools.keras_export import write_model
+    from capsnet_tools.exporting.keras_model import write_model
 
     write_model(trained, path)
 

@@ -9,15 +9,14 @@ from pathlib import Path
 import numpy as np
 
 import capsnet
-from capsnet_support.checkpoint import record
 from capsnet_support.checkpoint.read import shipped_network
 from capsnet_support.cli import add_parts_flag
-from capsnet_support.data import bundled
 from capsnet_support.data.loading import load_data
-from capsnet_support.errors import CapsNetError
+from capsnet_support.data.named_sets import BUNDLED
 from capsnet_support.extras import require
-from capsnet_support.messages import note
-from capsnet_support.model.network import Network
+from capsnet_support.messages import CapsNetError, note
+from capsnet_support.run import READER as READER_TASK
+from capsnet_support.scoring.network import Network
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import files_in, is_named_pdf, pictures_in
 from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
@@ -80,7 +79,7 @@ def knows_digits(network: Network) -> bool:
     names = network.run.class_names
     if not {*names} <= {*string.digits}:
         return False
-    digits = load_data(bundled.NAME).test[::25]
+    digits = load_data(BUNDLED).test[::25]
     digits = digits[np.isin(digits.labels.astype(str), names)]
     return bool(
         (np.array(network.predict(digits.pixels).names) == digits.labels.astype(str)).mean() > 0.8
@@ -118,7 +117,7 @@ def run(options: argparse.Namespace) -> None:
         reader = None
         form = Form.of_run(network.run, options.preparation)
         if reads_pages(options, network, form.as_mnist):
-            is_reader = network.run.task == record.READER
+            is_reader = network.run.task == READER_TASK
             reader = network if is_reader else opened(shipped_network(READER))
         note(f"Network: {options.checkpoint or default}")
         inputs = read_inputs(options, form, network.run, reader is not None, failures)

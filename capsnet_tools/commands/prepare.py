@@ -12,10 +12,9 @@ from capsnet_support.checkpoint.read import find_checkpoint
 from capsnet_support.cli import at_least
 from capsnet_support.data.class_names import class_numbers
 from capsnet_support.data.names import SPLITS
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import replacing
-from capsnet_support.messages import command, note, printable
+from capsnet_support.messages import CapsNetError, command, note, printable
 from capsnet_support.pictures.kinds import PHOTOS, content_of
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.labelled import Labelled, concatenated

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 import capsnet
-from capsnet_support.checkpoint.pointer import point_to_best
 from capsnet_support.checkpoint.read import (
     checkpoint_files,
     checkpoint_step,
@@ -12,16 +11,11 @@ from capsnet_support.checkpoint.read import (
     whole_checkpoints,
     with_recovery_hint,
 )
-from capsnet_support.checkpoint.record import (
-    RUN_FILE,
-    SPARE_RUN_FILE,
-    Run,
-    read_record,
-    write_record,
-)
-from capsnet_support.errors import CapsNetError, DamagedError
+from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, read_record, write_record
+from capsnet_support.checkpoint.write import point_to_best
 from capsnet_support.files import exclusive_use, numbered_names
-from capsnet_support.messages import say
+from capsnet_support.messages import CapsNetError, DamagedError, say
+from capsnet_support.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

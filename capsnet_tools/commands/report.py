@@ -10,19 +10,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import capsnet
-from capsnet_support.checkpoint.record import Run
+from capsnet_support.attaching.parts import Parts, load_parts
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import require
 from capsnet_support.files import numbered_names, write_together
-from capsnet_support.messages import flag, printable, say
-from capsnet_support.model.network import Trained
-from capsnet_support.model.parts import Parts
-from capsnet_support.model.parts_file import load_parts
+from capsnet_support.messages import CapsNetError, flag, printable, say
+from capsnet_support.run import Run
 from capsnet_support.scoring.metrics import CLASS_COLUMNS
-from capsnet_support.scoring.results import results_on
-from capsnet_support.scoring.split import counted_rows, split_to_score
-from capsnet_support.scoring.text import class_cells, counted, seen_sentence
+from capsnet_support.scoring.results import (
+    class_cells,
+    counted,
+    counted_rows,
+    results_on,
+    seen_sentence,
+    split_to_score,
+)
+from capsnet_support.scoring.trained import Trained
 from capsnet_support.training.features import FeatureCache, with_features
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_support.cli import at_least
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.settings import PRESETS, ROUTING_NAMES
-from capsnet_tools.bench.plan import planned_steps, write_plan
-from capsnet_tools.bench.request import comparison_for
-from capsnet_tools.bench.results import Results, write_results
 from capsnet_tools.commands.compare import add_length_flags
+from capsnet_tools.compare.plan import planned_steps, write_plan
+from capsnet_tools.compare.request import comparison_for
+from capsnet_tools.compare.results import Results, write_results
 
 PROTOCOL = 3  # a folder of an earlier one does not resume
 

@@ -7,13 +7,13 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import PAIRS
 from capsnet_support.data.dataset import Split
 from capsnet_support.messages import printable
 from capsnet_support.model import deep_stem, stems
-from capsnet_support.model.network import Network
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
+from capsnet_support.run import PAIRS
+from capsnet_support.scoring.network import Network
 from capsnet_tools.explorer.images import as_text, bundled_examples, centres_digits, read_picture
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.source_lines import lines_of_constants, source_of_tensor

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.arrays import MNIST_SHAPE, Array, ImageShape
-from capsnet_support.checkpoint.record import PAIRS, Run
-from capsnet_support.data import bundled
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import pixels_for
 from capsnet_support.data.loading import load_data
+from capsnet_support.data.named_sets import BUNDLED
 from capsnet_support.data.network_form import in_network_form, takes_mnist_form
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.pictures.decode import as_picture, page_sizes
 from capsnet_support.pictures.fit_to_network import resize
-from capsnet_tools.bench.task import framed
+from capsnet_support.run import PAIRS, Run
+from capsnet_tools.compare.task import framed
 
 EXAMPLES = 20
 
@@ -49,7 +49,7 @@ def bundled_examples(run: Run) -> Split:
     if not reads_digits(run):
         return Split(np.zeros((0, *shape), np.uint8), np.zeros(0, np.int64))
     places = np.arange(EXAMPLES)
-    digits = load_data(bundled.NAME).test[places % 10 * 100 + places // 10]
+    digits = load_data(BUNDLED).test[places % 10 * 100 + places // 10]
     if can_frame_digit(shape):
         pixels = in_frame(digits, shape)
     else:

@@ -15,12 +15,12 @@ import onnxruntime
 
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.write import why_unwritten
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.stages import Stage, fixed_tensors
 from capsnet_tools.explorer.tensor_records import Json
-from capsnet_tools.freezing import as_onnx, frozen_definition
+from capsnet_tools.exporting.freezing import as_onnx, frozen_definition
 
 RUNTIME = "onnxruntime-web@1.31.1"
 RUNTIME_FILES = {  # many servers do not know .mjs for JavaScript, and a browser then refuses it

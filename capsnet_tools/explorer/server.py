@@ -11,8 +11,7 @@ import numpy as np
 from werkzeug.exceptions import HTTPException
 
 from capsnet_support.arrays import Array
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import shown_as
+from capsnet_support.messages import CapsNetError, shown_as
 from capsnet_tools.explorer.description import describe
 from capsnet_tools.explorer.images import as_text, own_examples, read_picture
 from capsnet_tools.explorer.model import Explored

@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import PAIRS
-from capsnet_support.model.network import Network
 from capsnet_support.model.stems import frozen_features
+from capsnet_support.run import PAIRS
+from capsnet_support.scoring.network import Network
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_tools.routing_trace import MOST_ROUNDS, has_default_routing, traced_rounds
 

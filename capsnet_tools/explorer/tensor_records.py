@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from capsnet_support.attaching.source import MADE_BY_PARTS
 from capsnet_support.model.layers import layer_of, padding_of
-from capsnet_support.model.network import Network
-from capsnet_support.model.sizes import axis_names
-from capsnet_support.model.tensor_names import MADE_BY_PARTS, family_of
+from capsnet_support.model.sizes import axis_names, family_of
+from capsnet_support.scoring.network import Network
 from capsnet_support.tf1 import tf
 from capsnet_tools.explorer.source_lines import source_of_tensor
 from capsnet_tools.explorer.stages import shown_tensors

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE
-from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import is_table
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.split_names import is_split_name, split_of
 
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")

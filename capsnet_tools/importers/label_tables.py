@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_support.data.class_names import name_key
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import (
     ID_HEADINGS,
     LABEL_HEADINGS,

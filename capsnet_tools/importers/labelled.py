@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.tags import Tag
 
 LISTS = ("classes", "splits", "files", "hashes", "tags")

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_support.data.class_names import listed, name_key
-from capsnet_support.errors import CapsNetError
 from capsnet_support.file_kinds import is_table
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, MORE_LABEL_HEADINGS, plain
 from capsnet_tools.importers.label_tables import LabelTable, labels_of, read_label_table
 from capsnet_tools.importers.options import ReadOptions

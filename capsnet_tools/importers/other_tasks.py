@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.picture_files import is_picture
 
 YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4}")  # a class, and a box or an outline

@@ -8,14 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE
+from capsnet_support.data.dataset import image_hashes
 from capsnet_support.data.formats import DATA_LIMIT_GB, check_data_size
-from capsnet_support.data.hashes import image_hashes
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 from capsnet_support.model.backbone import PATCH, SIDE
-from capsnet_support.pictures.decode import deep_colour_peak, deep_values, page_sizes, read_pages
-from capsnet_support.pictures.deep_greys import range_holding
+from capsnet_support.pictures.decode import (
+    deep_colour_peak,
+    deep_values,
+    page_sizes,
+    range_holding,
+    read_pages,
+)
 from capsnet_support.pictures.fit_to_network import Form, opaque
 from capsnet_support.pictures.kinds import SMALLEST_PHOTO, are_photos
 from capsnet_tools.importers.labelled import Labelled

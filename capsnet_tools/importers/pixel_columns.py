@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.data.images import flat_image_shape
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 from capsnet_tools.importers.csv_rows import (
     FEWEST_PIXELS,
     ID_HEADINGS,

@@ -14,8 +14,8 @@ from capsnet_support.arrays import Array
 from capsnet_support.data.formats import check_data_size
 from capsnet_support.data.images import check_range, flat_image_shape, unflatten
 from capsnet_support.data.names import words_of
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import FEWEST_PIXELS, Row, count_filled, splits_in, table_rows
 from capsnet_tools.importers.pixel_columns import locate_columns
 from capsnet_tools.importers.tags import Tag, column_tags

@@ -14,19 +14,18 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
+from capsnet_support.data.dataset import image_hashes
 from capsnet_support.data.discovery import PublishedSet, foreign_files, set_in_folder, set_of_file
 from capsnet_support.data.formats import check_data_size, read_npz
-from capsnet_support.data.hashes import image_hashes
 from capsnet_support.data.loading import (
     checked_classes,
     checked_pixels,
     names_by_image,
     stated_pixel_range,
 )
-from capsnet_support.errors import CapsNetError
 from capsnet_support.extras import with_progress
 from capsnet_support.file_kinds import foreign_kind, is_zip_of_files
-from capsnet_support.messages import note, shown_as
+from capsnet_support.messages import CapsNetError, note, shown_as
 from capsnet_support.pictures.decode import as_picture
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_tools.importers.csv_rows import holds_table, is_wide, zipped_table

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator
 
 from capsnet_support.arrays import Array
-from capsnet_support.model.network import Network
 from capsnet_support.pictures.decode import as_picture
+from capsnet_support.scoring.network import Network
 from capsnet_tools.prediction.classify import classified, lengths_of
 from capsnet_tools.prediction.inputs import Input
 from capsnet_tools.prediction.numbers import read_numbers

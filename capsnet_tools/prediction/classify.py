@@ -3,10 +3,10 @@
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.dataset import Split
-from capsnet_support.model.network import Network
-from capsnet_support.scoring.doubt import leads
+from capsnet_support.run import Run
+from capsnet_support.scoring.metrics import leads
+from capsnet_support.scoring.network import Network
 from capsnet_tools.prediction.output import Answer
 
 

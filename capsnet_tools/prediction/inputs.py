@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.record import Run
 from capsnet_support.data.network_form import in_network_form
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import note
+from capsnet_support.messages import CapsNetError, note
 from capsnet_support.pictures.decode import (
     WORKING_SIDE,
     Picture,
@@ -20,6 +18,7 @@ from capsnet_support.pictures.decode import (
     read_pages,
 )
 from capsnet_support.pictures.fit_to_network import Form
+from capsnet_support.run import Run
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import (
     files_in,

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
-from capsnet_support.model.network import Network
 from capsnet_support.pictures.decode import Picture
 from capsnet_support.pictures.handwriting.marks import Mark
 from capsnet_support.pictures.handwriting.page import read_page
+from capsnet_support.scoring.network import Network
 from capsnet_tools.prediction.classify import classified, lengths_of
 from capsnet_tools.prediction.output import Answer
 from capsnet_tools.reading.characters import UNREAD, Opinion

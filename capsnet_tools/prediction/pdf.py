@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pypdfium2
 
-from capsnet_support.errors import CapsNetError
+from capsnet_support.messages import CapsNetError
 from capsnet_support.pictures.decode import Picture
 
 PIXELS_PER_POINT = 300 / 72  # a page counts as a picture of 300 pixels an inch

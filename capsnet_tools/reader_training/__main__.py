@@ -12,15 +12,14 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import MNIST_SHAPE
-from capsnet_support.checkpoint.record import READER
 from capsnet_support.cli import Parser, at_least, run_command
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.loading import load_data
-from capsnet_support.errors import CapsNetError
-from capsnet_support.messages import say
-from capsnet_support.model.network import Network
+from capsnet_support.messages import CapsNetError, say
+from capsnet_support.run import READER
+from capsnet_support.scoring.network import Network
 from capsnet_support.settings import Settings
 from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 

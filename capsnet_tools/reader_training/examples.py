@@ -13,7 +13,7 @@ from scipy import ndimage
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.data.dataset import Split
 from capsnet_support.pictures.handwriting.ink import bounds, fitted, scaled
-from capsnet_support.pictures.handwriting.mnist_form import as_digit
+from capsnet_support.pictures.handwriting.page import as_digit
 from capsnet_tools.reader_training.strokes import (
     DIGIT_SHAPES,
     OTHER_SHAPES,

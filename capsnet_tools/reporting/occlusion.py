@@ -6,7 +6,7 @@ import numpy as np
 
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Split
-from capsnet_support.model.network import Network
+from capsnet_support.scoring.network import Network
 
 CELLS, COVERED = 7, 2  # along a side: of the image, and of the cover
 

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from capsnet_support.arrays import Array
 from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
-from capsnet_support.model.network import Network
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.model.stems import frozen_features
 from capsnet_support.scoring.metrics import confusion_counts
+from capsnet_support.scoring.network import Network
 from capsnet_tools import figures
 from capsnet_tools.reporting.occlusion import occlusion_map
 from capsnet_tools.routing_measures import MEANINGS, UNNAMED, as_text, measures_on

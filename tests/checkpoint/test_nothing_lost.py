@@ -28,7 +28,7 @@ from helpers import (
 import capsnet
 from capsnet_support.checkpoint import read
 from capsnet_support.checkpoint.read import find_checkpoint
-from capsnet_support.signals import deferred_signals
+from capsnet_support.training.terminal import deferred_signals
 
 
 def states(folder):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import capsnet
 from capsnet_support.data.dataset import Split
-from capsnet_support.data.download import DOWNLOADS
 from capsnet_support.data.formats import IDX_FILES
-from capsnet_support.data.hold_out import hold_out_validation
+from capsnet_support.data.groups import hold_out_validation
+from capsnet_support.data.named_sets import DOWNLOADS
 
 
 def saved(tmp_path, arrays):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import capsnet
 from capsnet import tf
+from capsnet_support.attaching.parts import Parts
+from capsnet_support.devices.memory import Footprint
 from capsnet_support.model import muon
-from capsnet_support.model.memory import Footprint
-from capsnet_support.model.parts import Parts
 
 DEEP = capsnet.PRESETS["deep"]
 

@@ -26,12 +26,13 @@ import capsnet
 from capsnet import tf
 from capsnet_support.checkpoint.read import assign
 from capsnet_support.data.inputs import pixels_for
-from capsnet_support.model import backbone, backbone_weights
-from capsnet_support.model.backbone_weights import read_backbone
+from capsnet_support.model import backbone
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_support.pictures.kinds import are_photos
+from capsnet_support.training import backbone_weights
+from capsnet_support.training.backbone_weights import read_backbone
 from capsnet_tools.__main__ import main as tools_main
-from capsnet_tools.bench.linear import fit_logistic
+from capsnet_tools.compare.linear import fit_logistic
 from capsnet_tools.importers.pictures import Survey, default_form
 
 TINY = {"WIDTH": 16, "LAYERS": 1, "HEADS": 2}

@@ -11,8 +11,9 @@ from runtimes import RUNTIMES
 
 import capsnet
 from capsnet import CapsNetError, tf
-from capsnet_support.model.parts import Parts, as_class_capsules
-from capsnet_support.model.tensor_names import NamedTensors
+from capsnet_support.attaching.parts import Parts
+from capsnet_support.attaching.source import NamedTensors
+from capsnet_support.model.routings import as_class_capsules
 from capsnet_support.settings import ROUTING_NAMES
 
 PUBLISHED = ROUTING_NAMES[1:]

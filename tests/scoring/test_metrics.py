@@ -6,9 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from capsnet_support.scoring.doubt import choose_sure_lead, leads
-from capsnet_support.scoring.metrics import accuracy_interval, classification_metrics, roc_auc
-from capsnet_support.scoring.text import results_as_text
+from capsnet_support.scoring.metrics import (
+    accuracy_interval,
+    choose_sure_lead,
+    classification_metrics,
+    leads,
+    roc_auc,
+)
+from capsnet_support.scoring.results import results_as_text
 
 LABELS = np.repeat(range(4), [60, 60, 6, 3])
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import capsnet
 from capsnet_support.checkpoint.read import find_checkpoint
-from capsnet_support.checkpoint.record import Run
-from capsnet_support.data.hashes import are_among
+from capsnet_support.data.dataset import are_among
+from capsnet_support.run import Run
 
 NAMES = ["ant", "bee", "cat"]
 QUICK = {"epochs": 4, "batch_size": 10}

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import capsnet
 from capsnet import Settings
-from capsnet_support.data.augment import augment
+from capsnet_support.data.batches import augment
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.pictures.kinds import PHOTOS, STROKES
 from capsnet_support.settings import DEEP

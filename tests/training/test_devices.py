@@ -13,8 +13,8 @@ from helpers import (
 
 import capsnet
 from capsnet import tf
-from capsnet_support.model import devices
-from capsnet_support.training.tf_config import read_cluster
+from capsnet_support.devices import one_device as devices
+from capsnet_support.devices.strategies import read_cluster
 from capsnet_tools.commands import check
 
 

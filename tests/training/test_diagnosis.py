@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import some_digits
 
-from capsnet_support.training.diagnosis import why_at_chance
+from capsnet_support.training.validation import why_at_chance
 
 
 def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path):

@@ -6,7 +6,7 @@ from helpers import TINY_FLAGS, run_file, saved_arrays
 
 import capsnet
 from capsnet import Settings
-from capsnet_support.data.augment import augment
+from capsnet_support.data.batches import augment
 from capsnet_support.data.dataset import Split
 
 

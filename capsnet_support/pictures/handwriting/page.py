@@ -1,4 +1,4 @@
-"""A picture's ink and its marks, and the one digit that they make."""
+"""The digit that a picture's marks make, in MNIST's form: light on black, 20×20, centred."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,14 @@ from PIL import Image
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.ink import find_ink, flatten, without_dark_margin
+from capsnet_support.pictures.handwriting.ink import (
+    bounds,
+    find_ink,
+    fitted,
+    flatten,
+    scaled,
+    without_dark_margin,
+)
 from capsnet_support.pictures.handwriting.marks import (
     SHORTEST_DIGIT,
     Mark,
@@ -16,11 +23,47 @@ from capsnet_support.pictures.handwriting.marks import (
     joined,
     usual_height,
 )
-from capsnet_support.pictures.handwriting.mnist_form import as_digit
 from capsnet_support.pictures.handwriting.ruled_lines import without_rules
 from capsnet_support.pictures.kinds import is_mnist_form
 
+SIDE, BOX, CENTRE = 28, 20, 14
+STROKE = 0.11  # a usual MNIST stroke, as a fraction of the digit's size
 MOST_PARTS = 20  # of one digit
+
+
+def centre_of_mass(ink: Array) -> Array:
+    rows, columns = ink.sum(axis=1), ink.sum(axis=0)
+    return np.array([sums @ np.arange(len(sums)) / sums.sum() for sums in (rows, columns)])
+
+
+def thicken(digit: Array) -> Array:
+    """Widen a pen's line, which would fade away at 20×20, to a stroke like MNIST's."""
+    size, margin = 60, 4
+    small = scaled(digit, fitted(digit.shape, size))
+    large = np.zeros(np.add(small.shape, 2 * margin), np.float32)
+    large[margin:-margin, margin:-margin] = small / small.max()
+    outline = np.hypot(np.diff(large, axis=0)[:, 1:], np.diff(large, axis=1)[1:]).sum()
+    missing = round(STROKE * size - 2 * large.sum() / outline)
+    if missing < 2:
+        return digit
+    widened = ndimage.maximum_filter(large, missing + 1)
+    return np.asarray(widened[bounds(widened > 0)])
+
+
+def as_digit(ink: Array) -> Array:
+    """One digit's ink, cut close and of any size, to bytes of [28, 28, 1]."""
+    strength = np.percentile(ink[ink > 0.3 * ink.max()], 85)
+    return centre(thicken(np.minimum(ink / strength, 1)))[..., None]
+
+
+def centre(digit: Array) -> Array:
+    small = scaled(digit, fitted(digit.shape, BOX), "LANCZOS").clip(0, 1)
+    top, left = np.rint(CENTRE - centre_of_mass(small)).astype(int) + SIDE
+    canvas = np.zeros((3 * SIDE, 3 * SIDE), np.uint8)  # a lopsided digit may jut out, as in MNIST
+    canvas[top : top + len(small), left : left + small.shape[1]] = np.rint(
+        255 * small / small.max()
+    )
+    return canvas[SIDE:-SIDE, SIDE:-SIDE]
 
 
 @dataclass

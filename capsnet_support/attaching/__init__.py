@@ -1,0 +1,1 @@
+"""How the project attaches to the script: flags and parts edit a private copy of it."""

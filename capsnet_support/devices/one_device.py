@@ -1,0 +1,87 @@
+"""The devices that there are, and what the Session loop asks of one."""
+
+import shutil
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from capsnet_support.messages import CapsNetError
+from capsnet_support.run import Run
+from capsnet_support.settings import Settings
+from capsnet_support.tf1 import Tensors, tf, tf2
+
+Feed = dict[tf.Tensor, Any]
+
+
+def gpu_names() -> list[str]:
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [each.get("device_name", "unnamed") for each in details]
+
+
+def make_gpus_exact() -> None:
+    """Both switches hold for the whole process, so one without a GPU is left as it is."""
+    if gpu_names():
+        tf.config.experimental.enable_tensor_float_32_execution(False)  # it keeps 10 bits of 23
+        tf2.config.experimental.enable_op_determinism()  # or a resumed run would drift
+
+
+def describe_devices(count: int) -> str:
+    """The first `count` GPUs, or else the CPU and why."""
+    if names := gpu_names():
+        used = ", ".join(f"GPU {index} ({name})" for index, name in enumerate(names[:count]))
+        return used + (f"; --devices {len(names)} would use all" if count < len(names) else "")
+    cpu = "the CPU" if count == 1 else f"{count} logical devices of the CPU"
+    if shutil.which("nvidia-smi"):
+        return (
+            f"{cpu}; NVIDIA's driver is here, but TensorFlow sees no GPU; "
+            "TF_CPP_MIN_LOG_LEVEL=0 shows why"
+        )
+    return f"{cpu}; TensorFlow sees no GPU"
+
+
+class Strategy:
+    """What trains a run: here one device, in the subclasses more."""
+
+    devices = workers = 1  # on this machine, and machines
+    index = 0  # of this machine
+    target = ""  # of a Session: this process, or a worker's server
+    config: tf.ConfigProto | None = None
+
+    @property
+    def is_chief(self) -> bool:
+        """Only the chief writes."""
+        return self.index == 0
+
+    def describe(self) -> str:
+        return describe_devices(self.devices)
+
+    def check_batch_size(self, batch_size: int) -> None:
+        if batch_size < self.devices * self.workers:
+            raise CapsNetError(
+                f"{self.devices * self.workers} devices cannot divide batches of {batch_size}; "
+                "--batch-size is the whole batch, so raise it or use fewer"
+            )
+
+    def training_graph(
+        self, build: Callable[..., Tensors], step: Callable[..., tf.Operation], settings: Settings
+    ) -> Tensors:
+        """`build` and `step` are the script's `build_graph` and `training_step`."""
+        return build(settings)
+
+    def for_the_loop(self, net: SimpleNamespace, tensors: Tensors) -> SimpleNamespace:
+        """`net` is what the script's `build_network` returned."""
+        return net
+
+    def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """Of a training step's whole batch."""
+        return tensors["loss"], tensors["accuracy"]
+
+    def shard(self, feed: Feed) -> Feed:
+        return feed
+
+    def synchronise(self, session: tf.Session, run: Run, **options: object) -> None:
+        """Refuse workers that disagree, and give all the chief's variables and progress."""
+
+    def signal_to_stop(self, own_signal: int) -> int:
+        """A signal that any worker has had, or 0."""
+        return own_signal

@@ -1,0 +1,1 @@
+"""Train several networks on the same batches, and compare them."""
