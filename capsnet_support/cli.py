@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from capsnet_support.devices.memory import default_limit_gb
 from capsnet_support.messages import CapsNetError, flag, note, printable, say
-from capsnet_support.settings import PRESETS, Settings
+from capsnet_support.settings import PRESETS, ROUTING_NAMES, Settings
 from capsnet_support.tf1 import tf
 from capsnet_support.training.options import SAVE_EVERY_SECONDS
 from capsnet_support.training.terminal import BROKEN_PIPE
@@ -41,15 +41,12 @@ def add_checkpoint_flag(parser: argparse.ArgumentParser, default: str) -> None:
 
 def add_memory_flag(parser: argparse.ArgumentParser) -> None:
     meaning = "in GB; a task that would need more is not run (%(default)g)"
-    parser.add_argument(
-        "--memory-limit", type=at_least(0.0), default=default_limit_gb(), help=meaning
-    )
+    limit = default_limit_gb()
+    parser.add_argument("--memory-limit", type=at_least(0.0), default=limit, help=meaning)
 
 
 def add_parts_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--parts", metavar="FILE.py", help="run this file, and use its routing or other parts"
-    )
+    parser.add_argument("--parts", metavar="FILE.py", help="run this file, and use its parts")
 
 
 def add_backbone_flag(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +59,8 @@ def add_settings_flags(parser: argparse.ArgumentParser, without: Sequence[str] =
     add("--preset", choices=PRESETS, help="a set of the settings below (chosen from the data)")
     for spec in fields(Settings):
         kind: dict[str, Any] = {"type": spec.type, "choices": spec.metadata["one_of"]}
+        if spec.name == "routing":
+            kind["choices"] = ROUTING_NAMES
         if spec.type is bool:
             kind = {"action": argparse.BooleanOptionalAction}
         if spec.name not in without:
@@ -76,15 +75,9 @@ def script_parser(checkpoint: str) -> Parser:
     shapes = choices.add_parser("shapes", help="list the named tensors and count the parameters")
     for command in (training, scoring, shapes):
         add = command.add_argument
-        add(
-            "--data",
-            help="mnist, fashion-mnist, mnist-5k, a folder or an .npz (the run's, or mnist)",
-        )
-        add(
-            "--fast",
-            action=argparse.BooleanOptionalAction,
-            help="route without the article's tiles (on, except with the article's layers)",
-        )
+        add("--data", help="mnist, fashion-mnist, mnist-5k, or a path (the run's, or mnist)")
+        tiles = "route without the article's tiles (on, except with the article's layers)"
+        add("--fast", action=argparse.BooleanOptionalAction, help=tiles)
         add_parts_flag(command)
     for command in (training, scoring):
         add_checkpoint_flag(command, checkpoint)
@@ -96,12 +89,7 @@ def script_parser(checkpoint: str) -> Parser:
     add("--cluster", action="store_true", help="join the workers in TF_CONFIG; this opens a port")
     add("--init-from", type=os.path.abspath, help="start a new run from this checkpoint's weights")
     add_backbone_flag(training)
-    add(
-        "--save-every",
-        type=at_least(0.0),
-        default=SAVE_EVERY_SECONDS,
-        help="in seconds (%(default)g)",
-    )
+    add("--save-every", type=at_least(0.0), help=f"in seconds ({SAVE_EVERY_SECONDS:g})")
     add = scoring.add_argument
     add("--split", choices=("train", "validation", "test"), default="test", help="(%(default)s)")
     add("--batch-size", type=at_least(1), help="images at a time (the run's)")
@@ -129,9 +117,7 @@ def run_command(
     except (CapsNetError, OSError) as error:
         message = str(error)
     except (MemoryError, tf.errors.ResourceExhaustedError):
-        message = (
-            "out of memory or disk space; reduce --batch-size or the image size, or use --fast"
-        )
+        message = "out of memory or disk; reduce --batch-size or the image size, or use --fast"
     else:
         return 0
     finally:
@@ -139,3 +125,8 @@ def run_command(
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     note(f"{parser.prog}: error: {' '.join(message.splitlines())}")
     return 1
+
+
+def given_flags(options: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: value for name, value in vars(options).items() if value is not None}
+    return {name: value for name, value in flags.items() if name not in ("command", "action")}

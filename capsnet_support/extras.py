@@ -8,20 +8,11 @@ from typing import TypeVar
 from capsnet_support.messages import CapsNetError
 
 MODULES = {  # of each extra in pyproject.toml
-    "pictures": [
-        "PIL",
-        "scipy",
-        "tqdm",
-        "pillow_heif",
-        "huggingface_hub",
-        "safetensors",
-        "rapidocr",
-        "onnxruntime",
-        "pypdfium2",
-    ],
+    "pictures": ["PIL", "scipy", "tqdm", "pillow_heif", "huggingface_hub", "safetensors"],
     "report": ["matplotlib", "scipy"],
     "onnx": ["tf2onnx"],
 }
+MODULES["pictures"] += ["rapidocr", "onnxruntime", "pypdfium2"]  # for reading pages
 MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
 MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"]]
 Item = TypeVar("Item")

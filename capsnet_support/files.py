@@ -17,15 +17,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def write_together(contents: dict[Path, bytes]) -> None:
-    """Replace no file until all the new ones are on the disk."""
-    with contextlib.ExitStack() as stack:
-        for path, content in contents.items():
-            partial = stack.enter_context(replacing(path))
-            partial.write_bytes(content)
-            flush_to_disk(partial)
-
-
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write. Whatever happens, `path` is then either the old file or the new."""
@@ -38,11 +29,6 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # Windows, SMB and WSL cannot flush a folder
         flush_to_disk(path.parent)
-
-
-def partial_files(path: Path) -> list[Path]:
-    """What `replacing` has left of `path`, if its process was killed."""
-    return list(path.parent.glob(f".{path.name}.*.partial"))
 
 
 def flush_to_disk(path: Path) -> None:

@@ -1,7 +1,7 @@
 """What the project adds to the script: `fit`, `restore`, its other names and the command line."""
 
 import argparse
-import json
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,75 +11,26 @@ from typing import Any
 from capsnet_support import cli
 from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE
 from capsnet_support.attaching.parts import Loss, PrimaryCapsules, load_parts
-from capsnet_support.attaching.script import Script, routings_with
+from capsnet_support.attaching.script import Script
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.loading import Source, load_data
-from capsnet_support.devices.memory import Footprint
 from capsnet_support.devices.strategies import chosen_strategy
-from capsnet_support.files import write_atomically
-from capsnet_support.messages import CapsNetError, Interrupted, note
-from capsnet_support.model.layers import (
-    accuracy,
-    input_images,
-    input_labels,
-    keep,
-    training_flag,
-    variable,
-)
+from capsnet_support.messages import CapsNetError, Interrupted
+from capsnet_support.model import layers
 from capsnet_support.model.predictions import Predictions, softmax_over_classes
 from capsnet_support.model.routings import Routing, Squash
 from capsnet_support.model.sizes import describe_shape
-from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.run import Run
-from capsnet_support.scoring.metrics import leads
-from capsnet_support.scoring.network import Network
-from capsnet_support.scoring.predictions_file import answer_rows, as_csv, check_replaceable
-from capsnet_support.scoring.results import results_as_text, results_on, split_to_score
-from capsnet_support.scoring.trained import Trained
-from capsnet_support.settings import Settings, constant_of, edits_since, refuse_idle
+from capsnet_support.scoring.network import Network, Trained
+from capsnet_support.scoring.results import (
+    evaluate,
+)
+from capsnet_support.settings import Settings, refuse_idle
 from capsnet_support.tf1 import tf
 from capsnet_support.training.loop import REPLACED, Loop
-from capsnet_support.training.new_run import new_run, preset_for_data, say_what_holds
+from capsnet_support.training.new_run import new_run, preset_for
 from capsnet_support.training.options import TrainOptions
 from capsnet_support.training.start import starting
-
-
-def given_flags(options: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: value for name, value in vars(options).items() if value is not None}
-    return {name: value for name, value in flags.items() if name not in ("command", "action")}
-
-
-def evaluate(script: Script, options: argparse.Namespace) -> None:
-    script.refuse_edits("eval", "load_mnist", "batches", "evaluate")
-    if script.source.edited("score"):
-        note("Note: eval does not run your edited `score`, which only validates in train")
-    if options.predictions:
-        check_replaceable(options.predictions)
-    trained = Trained.read(script, options.checkpoint, load_parts(options.parts))
-    run, fast = trained.run, trained.run.settings.is_fast(options.fast)
-    split, is_seen = split_to_score(run, options.data, options.split)
-    footprint = Footprint.of(script, run.settings, run.sizes, trained.parts, fast)
-    batch_size = min(options.batch_size or run.settings.batch_size, len(split))
-    footprint.check(batch_size, options.memory_limit, training=False)
-    if run.latest and not run.best:
-        note(f"No epoch has finished yet; scoring step {run.step}")
-    if "loss" in run.parts and not trained.parts.loss:
-        note(f"The loss here is the default one; the run trained on {run.parts['loss']!r}")
-    for name, value in edits_since(script.article, run.edits).items():
-        if value != (own := getattr(run.settings, name)):
-            note(f"Note: the run was trained with {constant_of(name)} at {own}, not at {value}")
-    with tiles_untouched(), trained.open(fast, options.batch_size) as network:
-        results, lengths = results_on(network, split, is_seen)
-    if not math.isfinite(results["loss"]):
-        raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
-    if options.predictions:
-        is_doubtful = leads(lengths) < run.sure_lead
-        columns = {"doubtful": is_doubtful.astype(int), "seen": is_seen.astype(int)}
-        options.predictions.parent.mkdir(parents=True, exist_ok=True)
-        rows = answer_rows(split, lengths, run.class_names, columns)
-        write_atomically(options.predictions, as_csv(rows))
-    results["split"] = options.split
-    print(json.dumps(results) if options.json else results_as_text(results))
 
 
 def print_shapes(script: Script, flags: dict[str, Any]) -> None:
@@ -89,10 +40,10 @@ def print_shapes(script: Script, flags: dict[str, Any]) -> None:
         run, _ = new_run(replace(options, memory_limit=math.inf), None)
         settings, sizes = run.settings, run.sizes
     else:
-        preset = None if options.settings else preset_for_data(options, None)
+        preset = None if options.settings else preset_for(None, options)
         settings, sizes = options.settings_over(None, preset), (MNIST_SHAPE, MNIST_CLASSES)
         refuse_idle(settings, options.changes)
-        say_what_holds(options, settings, sizes, preset)
+        options.say_what_holds(settings, sizes)
     with tf.Graph().as_default():
         fast = settings.is_fast(options.fast)
         tensors = script.build_graph(settings, *sizes, fast=fast, parts=options.parts)
@@ -152,7 +103,7 @@ class Interface:
         """Run train, eval or shapes, and return the exit status."""
 
         def action(options: argparse.Namespace) -> None:
-            command, flags = options.command, given_flags(options)
+            command, flags = options.command, cli.given_flags(options)
             if command == "train":
                 self.fit(flags.pop("data", None), flags.pop("preset", None), **flags)
             elif command == "eval":
@@ -168,16 +119,17 @@ def attach(
 ) -> tuple[Script, Callable[..., Run], Callable[..., Network], Callable[..., int]]:
     """Add the names of docs/python.md to the script's, and return the four that it spells out."""
     script = Script(names)
-    routings, interface = routings_with(script.copy().squash), Interface(script)
+    routings, interface = script.routings(script.copy()), Interface(script)
     functions: list[Any] = [
         script.build_graph, script.forward_pass, script.losses, script.training_step,
         script.primary_capsules, script.capsule_layer, script.with_settings,
-        input_images, input_labels, accuracy, variable, keep, training_flag, load_data,
-        training_batch, softmax_over_classes,
+        layers.input_images, layers.input_labels, layers.accuracy, layers.variable, layers.keep,
+        layers.training_flag, load_data, training_batch, softmax_over_classes,
         Predictions, Network, Settings, CapsNetError, Interrupted,
     ]  # fmt: skip
     offered = {each.__name__: each for each in functions}
-    offered |= {"ARTICLE": script.article, "PRESETS": script.presets, "ROUTINGS": routings}
-    offered["route_without_predictions"] = routings["dynamic"]
+    offered |= {"ROUTINGS": routings, "route_without_predictions": routings["dynamic"]}
+    with contextlib.suppress(CapsNetError):  # a bad constant, which a command then names
+        offered |= {"ARTICLE": script.article, "PRESETS": script.presets}
     names.update({k: each for k, each in offered.items() if k not in script.source.functions})
     return script, interface.fit, interface.restore, interface.main

@@ -1,17 +1,15 @@
 """Errors and lines for the user. A stream that is missing or has closed never raises here."""
 
-import contextlib
 import os
 import shlex
 import subprocess
 import sys
 import unicodedata
-from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
-STAND_IN = ContextVar("stand_in", default=("", ""))
+STAND_IN = ContextVar("stand_in", default=("", ""))  # a temporary path, and what notes call it
 CONTROLS = ("Cc", "Cs", "Zl", "Zp")  # Unicode's categories
 REORDERINGS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # its directions
 
@@ -51,18 +49,6 @@ def say(text: str, end: str = "\n") -> bool:
 def note(text: str) -> None:
     scratch, name = STAND_IN.get()
     write(sys.stderr, printable(text.replace(scratch, name)) + "\n")
-
-
-@contextlib.contextmanager
-def shown_as(scratch: str, name: str) -> Iterator[None]:
-    """In notes and errors, call a temporary folder by the name of what it stands in for."""
-    token = STAND_IN.set((scratch, name))
-    try:
-        yield
-    except CapsNetError as error:
-        raise CapsNetError(str(error).replace(scratch, name)) from error
-    finally:
-        STAND_IN.reset(token)
 
 
 def on_terminal() -> bool:

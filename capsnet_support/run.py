@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from capsnet_support.arrays import ImageShape
+from capsnet_support.arrays import ImageShape, Sizes
 from capsnet_support.settings import Settings
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 History = list[dict[str, float]]
 Check = dict[str, list[float]]  # what the network computes on fixed inputs (attaching/check.py)
 PAIRS, READER = "overlapping pairs", "digit or no digit"
@@ -33,6 +33,8 @@ class Run:
     history: History = field(default_factory=list)
     format_version: int = FORMAT_VERSION
     parts: dict[str, str] = field(default_factory=dict)  # the names of the user's own, by role
+    script: str = ""  # the name of the file that began the run
+    script_copy: str = ""  # and of its copy in the run's folder, which is never executed
     task: str = "one class"  # what it finds in an image: that, PAIRS or READER
     edits: dict[str, Any] = field(default_factory=dict)  # to the script's constants, by setting
     suited: list[str] = field(default_factory=list)  # the settings that the data chose
@@ -50,5 +52,5 @@ class Run:
     seen: dict[str, str] = field(default_factory=dict, repr=False)  # the images' hashes, by split
 
     @property
-    def sizes(self) -> tuple[ImageShape, int]:
+    def sizes(self) -> Sizes:
         return self.image_shape, len(self.class_names)

@@ -15,6 +15,7 @@ def setting(default: Any, meaning: str, *, within: Any = (0, math.inf), one_of: 
 
 ROUTING_NAMES = ("dynamic", "max-min", "self-attention", "inverted-attention", "self-routing", "em")
 UNSCALED = {name: f"{name}-unscaled" for name in ("self-routing", "em")}  # as up to format 5
+STORED_ROUTINGS, STEMS = (*ROUTING_NAMES, *UNSCALED.values()), ("article", "deep", "pretrained")
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,14 @@ class Settings:
     fill: str = setting("black", "for the pixels that these uncover", one_of=("black", "border"))
     plain_finish: float = setting(0.0, "last fraction of the run, not augmented", within=(0, 1))
     balance: bool = setting(False, "give every class equal weight, in training and validation")
-    stem: str = setting(
-        "article", "the layers before the capsules", one_of=("article", "deep", "pretrained")
-    )
+    stem: str = setting("article", "the layers before the capsules", one_of=STEMS)
     muon_factor: float = setting(15.0, "the deep stem's Muon rate, over Adam's; 0 for no Muon")
-    weight_decay: float = setting(
-        0.02, "of the deep stem's kernels that Muon trains", within=(0, 1)
-    )
+    weight_decay: float = setting(0.02, "of the kernels that Muon trains", within=(0, 1))
     bfloat16: bool = setting(False, "train the deep stem in 16 bits, on a CPU that has them")
     suit_data: bool = setting(False, "choose the epochs and the augmentation from the data")
     stem_side: int = setting(33, "the deep stem halves a longer side", within=(33, math.inf))
     epoch_steps: int = setting(0, "steps between validations; 0 for a pass over the training set")
-    routing: str = setting(
-        "dynamic", "the article's, or a published one", one_of=(*ROUTING_NAMES, *UNSCALED.values())
-    )
+    routing: str = setting("dynamic", "the article's, or a published one", one_of=STORED_ROUTINGS)
     caps2_dims: int = setting(16, "dimensions of a class capsule", within=(2, 256))
 
     def __post_init__(self) -> None:
@@ -79,11 +74,6 @@ class Settings:
     def is_fast(self, asked: bool | None) -> bool:
         """Unless the user says otherwise, only the article's layers get the article's tiles."""
         return self.stem != "article" if asked is None else asked
-
-    def with_adam_rate(self, rate: float) -> "Settings":
-        """Muon's rate, for the deep stem's kernels, stays as it is."""
-        muon_factor = self.muon_factor * (self.learning_rate / rate)
-        return replace(self, learning_rate=rate, muon_factor=muon_factor)
 
     def steps_per_epoch(self, images: int) -> int:
         return self.epoch_steps or math.ceil(images / self.batch_size)
@@ -122,7 +112,7 @@ PRESET_VALUES: dict[str, dict[str, Any]] = {  # all others are the script's
     "tuned": dict(
         CORRECTIONS, shift=2, warp=1.0, erase=0.25, schedule="linear", epochs=12, batch_size=100,
     ),
-    # With suit_data, these are the values for MNIST, and auto_settings.py has those for other data.
+    # With suit_data, these are the values for MNIST, and new_run.py has those for other data.
     "deep": dict(
         CORRECTIONS, stem="deep", suit_data=True, epochs=18, batch_size=100, learning_rate=0.002,
         schedule="linear", shift=2, warp=1.0, elastic=0.7, erase=0.25, fill="border",
@@ -155,14 +145,10 @@ PRESETS = presets_over(Settings())  # as published; `capsnet.PRESETS` has the sc
 DEEP = PRESETS["deep"]
 
 
-def constant_of(name: str) -> str:
-    return CONSTANTS.get(name, name)
-
-
 def edits_since(article: Settings, earlier_edits: dict[str, Any]) -> dict[str, Any]:
     """The script's settings that differ from the published ones, with `earlier_edits` made."""
     earlier = asdict(Settings()) | earlier_edits
-    return {name: value for name, value in asdict(article).items() if value != earlier[name]}
+    return {k: getattr(article, k) for k in CONSTANTS if getattr(article, k) != earlier[k]}
 
 
 def changed(settings: Settings, changes: dict[str, Any]) -> Settings:
@@ -174,6 +160,8 @@ def changed(settings: Settings, changes: dict[str, Any]) -> Settings:
 
 def refuse_idle(settings: Settings, changes: dict[str, Any]) -> None:
     """A flag that asks for something must not be ignored."""
+    if changes.get("routing") in UNSCALED.values():
+        raise CapsNetError(f"--routing {settings.routing} is only for the runs that began with it")
     is_deep = settings.stem == "deep"
     for name, acts, needs in (
         ("muon_factor", is_deep, "--stem deep"),
@@ -184,12 +172,3 @@ def refuse_idle(settings: Settings, changes: dict[str, Any]) -> None:
     ):
         if not acts and changes.get(name) not in (None, getattr(Settings, name)):
             raise CapsNetError(f"{flag(name)} would do nothing here, since it needs {needs}")
-
-
-def as_flags(values: dict[str, Any]) -> str:
-    def as_flag(name: str, value: Any) -> str:
-        if isinstance(value, bool):
-            return flag(name if value else f"no_{name}")
-        return f"{flag(name)} {value:g}"
-
-    return " ".join(as_flag(name, value) for name, value in values.items())

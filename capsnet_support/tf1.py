@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import tensorflow as tf2  # noqa: F401 (for the few calls that only it has)
 import tensorflow.compat.v1 as tf
@@ -11,6 +12,7 @@ if os.environ.get("CAPSNET_CPU", "0") not in ("", "0"):
     tf.config.set_visible_devices([], "GPU")  # which, unlike CUDA's variable, hides Metal too
 
 Tensors = dict[str, tf.Tensor]
+Feed = dict[tf.Tensor, Any]
 
 
 def ops_leading_to(

@@ -20,9 +20,9 @@ from capsnet_support.data.inputs import as_input
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.sizes import family_of
 from capsnet_support.run import PAIRS
-from capsnet_support.scoring.network import Network
-from capsnet_support.scoring.trained import Trained
+from capsnet_support.scoring.network import Network, Trained
 from capsnet_support.tf1 import depends_on, tf
+from capsnet_tools.routing_trace import pairs_of
 
 ERROR, ENTROPY, VARIATION = "Error, %", "Entropy", "Variation, %"
 CHANGED, ERROR_IF_EQUAL, DEAD = "Answers changed, %", "Error if equal, %", "Dead capsules, %"
@@ -57,7 +57,7 @@ def percent_wrong(lengths: Array, labels: Array) -> float:
 
 def couplings_name(network: Network) -> str | None:
     """The last couplings are called `couplings`, or `routing_weights` with the article's tiles."""
-    pairs = network.tensors["W"].shape[1:3]
+    pairs = pairs_of(network)
     if "couplings" in network.tensors and network.tensors["couplings"].shape[1:] == pairs:
         return "couplings"
     rounds = [name for name in network.tensors if family_of(name) == "routing_weights"]
@@ -79,8 +79,8 @@ def shares_of(couplings: Array) -> Array:
     return np.asarray(sizes / sizes.sum(axis=2, keepdims=True))
 
 
-def lengths_of(caps2_output: Array) -> Array:
-    return np.asarray(np.linalg.norm(caps2_output[:, 0, :, :, 0].astype(float), axis=-1))
+def lengths_of(y_proba: Array) -> Array:
+    return y_proba.reshape(len(y_proba), -1)
 
 
 @contextlib.contextmanager
@@ -92,7 +92,9 @@ def with_one_round(network: Network) -> Iterator[Network | None]:
         weights = network.session.run({each.op.name: each for each in variables})
         run = replace(run, settings=replace(run.settings, routing_rounds=1))
         with contextlib.suppress(CapsNetError):
-            shorter = Trained(capsnet.SCRIPT, run, Path(), weights, network.parts).open(fast=True)
+            shorter = Trained(capsnet.SCRIPT, run, Path(), weights, network.parts, True).open(
+                fast=True
+            )
     with shorter or contextlib.nullcontext():
         yield shorter
 
@@ -101,8 +103,8 @@ def measures_on(network: Network, split: Split, labels: Array) -> Measures:
     """`labels` is [I, L]. The result is empty if the routing does not name its couplings."""
     if not (name := couplings_name(network)):
         return {}
-    primary, capsules = network.tensors["caps1_output"], network.tensors["caps2_output"]
-    routed, classes = as_routed(network.tensors[name], capsules), capsules.shape[2]
+    primary, capsules = network.tensors["caps1_output"], network.tensors["y_proba"]
+    routed, classes = as_routed(network.tensors[name], capsules), len(network.run.class_names)
     fetches: list[Any] = [
         primary,
         network.tensors[name],
@@ -124,7 +126,7 @@ def measures_on(network: Network, split: Split, labels: Array) -> Measures:
                 if_equal.append(lengths_of(network.session.run(capsules, feed | equal)))
             if shorter:
                 tensors = shorter.tensors
-                v = shorter.session.run(tensors["caps2_output"], {tensors["caps1_output"]: u})
+                v = shorter.session.run(tensors["y_proba"], {tensors["caps1_output"]: u})
                 after_one_round.append(lengths_of(v))
 
     mean, mean_square, entropies = sums / len(split)  # each N,K

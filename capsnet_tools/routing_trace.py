@@ -4,6 +4,7 @@ Axes: N primary capsules, K classes, D dimensions of a class capsule.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
+from capsnet_support.messages import CapsNetError
 from capsnet_support.scoring.network import Network
 from capsnet_support.tf1 import Tensors, tf
 
@@ -58,6 +60,24 @@ def traced_rounds(network: Network, predictions: tf.Tensor, count: int) -> Tenso
         }
 
 
+def has_one_layer_of_tiles(network: Network) -> bool:
+    """An edit may have put another layer of capsules before or after the article's."""
+    names = [name for name in network.tensors if re.fullmatch(r"caps2_predicted(_\d+)?", name)]
+    pairs = [network.tensors[name].shape[1:3] for name in names]
+    return has_default_routing(network) and pairs == [pairs_of(network)]
+
+
+def can_trace(network: Network) -> bool:
+    """An edit may also have renamed the routing's steps, or changed its tensors' shapes."""
+    if not has_one_layer_of_tiles(network):
+        return False
+    try:
+        traced_rounds(network, network.tensors["caps2_predicted"], 1)
+    except (KeyError, ValueError, CapsNetError):
+        return False
+    return True
+
+
 def trace_image(network: Network, image: Array, count: int = MOST_ROUNDS) -> list[Round]:
     """The network must have the article's tiles: one that is not opened with `fast`."""
     values = network.fetch("caps2_predicted", image)[:1]
@@ -87,7 +107,12 @@ def grid_of(network: Network) -> tuple[int, int, int]:
     return rows, count // rows, 1
 
 
+def pairs_of(network: Network) -> tuple[int, int]:
+    """The numbers of primary capsules and of classes, between which one routing has couplings."""
+    return network.tensors["caps1_output"].shape[1], len(network.run.class_names)
+
+
 def shows_couplings(network: Network) -> bool:
     """Whether another routing has named its last couplings, as [B, N, K]."""
-    couplings, pairs = network.tensors.get("couplings"), network.tensors["W"].shape[1:3]
+    couplings, pairs = network.tensors.get("couplings"), pairs_of(network)
     return couplings is not None and couplings.shape[1:] == pairs

@@ -10,7 +10,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import capsnet
-from capsnet_support.data.named_sets import DOWNLOADS
+from capsnet_support.data.published import DOWNLOADS
 from capsnet_tools.__main__ import main as tools_main
 from capsnet_tools.compare.contenders import Contender
 
@@ -33,6 +33,8 @@ def pytest_collection_modifyitems(items):
     """Two processes run the tests. A file stays in one, and so do the users of a slow fixture."""
     for item in items:
         keys = [name for name in (*item.fixturenames, item.path.stem) if name in GROUPS]
+        if "browser" in item.fixturenames and not item.get_closest_marker("published"):
+            item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(GROUPS[keys[0]] if keys else item.path.stem))
 
 
@@ -66,6 +68,8 @@ def edit(tmp_path_factory):
     def apply(*changes, narrowed=narrow.NARROWED):
         path = tmp_path_factory.mktemp("script") / "capsnet.py"
         path.write_text(edited(narrowed, *changes), "utf-8")
+        for name in capsnet.SCRIPT.source.functions:  # which the edit may have renamed
+            delattr(capsnet, name)
         capsnet.__file__ = str(path)
         exec(compile(path.read_bytes(), path, "exec"), vars(capsnet))
 

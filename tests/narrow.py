@@ -1,12 +1,10 @@
 """The tests' network: 32 filters in each convolution, a small decoder, and half the deep stem.
 
-Importing this narrows it. It also turns off TensorFlow's graph optimiser and its record of where
-each op was made, which take longer than such a network's few steps. As a program, this is the
-narrow capsnet.py.
+Importing this narrows it. It also turns off TensorFlow's graph optimiser, which takes longer than
+such a network's few steps. As a program, this is the narrow capsnet.py.
 """
 
 import contextlib
-import functools
 import os
 import signal
 import sys
@@ -37,8 +35,6 @@ for params in PARAMS:
 capsnet.n_hidden1 = capsnet.n_hidden2 = UNITS
 deep_stem.CORE = WRITTEN_CORE[:3]  # these have every kind of step
 optimise_graphs(False)
-tf_stack = sys.modules["tensorflow.python.util.tf_stack"]
-tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
 capsnet.tf.debugging.disable_traceback_filtering()
 
 

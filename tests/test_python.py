@@ -369,7 +369,7 @@ def test_a_part_cannot_take_the_scripts_names(tiny, tiny_arrays, tmp_path):
     def keeps_one(caps1_output, W, rounds):
         return capsnet.keep(tf.identity(biased_mean(caps1_output, W, rounds), name="L"))
 
-    with pytest.raises(CapsNetError, match="keeps a tensor L"):
+    with pytest.raises(CapsNetError, match="two tensors are named L"):
         capsnet.fit(tiny, TINY, checkpoint=tmp_path / "kept", routing=keeps_one)
 
 

@@ -78,7 +78,6 @@ def test_every_preset_draws_the_same_batches(preset, digits):
 
 
 OPTIONS = {
-    "format_5_em": {"routing": "em"},  # as the command that began it had
     "format_4": {"parts": FOLDER / "format_4_parts.py"},
     "format_5": {"parts": FOLDER / "format_4_parts.py"},
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),

@@ -5,16 +5,19 @@ keeps a few random sums of each result. Nothing is ever imported on a checkpoint
 """
 
 import contextlib
-import math
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.attaching.parts import Parts, as_values
-from capsnet_support.attaching.script import Script
+from capsnet_support.attaching.script import Optimise, Script
+from capsnet_support.attaching.source import Built
+from capsnet_support.attaching.trial import BINS, CONFIG, LoopTrial, fixed_values, fixed_weights
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Split
 from capsnet_support.messages import CapsNetError, note
@@ -22,28 +25,15 @@ from capsnet_support.model.layers import plain_ops, variable
 from capsnet_support.run import Check, Run
 from capsnet_support.tf1 import Tensors, ops_leading_to, tf
 
-IMAGES, SUMS, BINS = 3, 4, 1009
+IMAGES, SUMS = 3, 4
 # Relative, since another machine rounds differently. Rounding can tip a ReLU, and so a gradient.
-TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
+TOLERANCE, ROUGH_TOLERANCE = 1e-4, 1e-2
 FORWARD_ROLES = ("primary_capsules", "squash", "routing")  # without these, weights mean nothing
 IN_TRAINING = "in training, "  # opens the name of each result that only a resumed run must repeat
 GRADIENT, IN_BATCH = f"{IN_TRAINING}the gradient of ", f"{IN_TRAINING}in the batch of step "
-CONFIG = tf.ConfigProto(device_count={"GPU": 0})
-CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True  # each fetch runs only once
-
-
-def fixed_values(key: str, shape: Sequence[int]) -> Array:
-    """Normal values. They repeat, since drawing millions would be slow, and so must sum to 0."""
-    values = random_state("check", key).standard_normal(BINS)
-    return np.resize((values - values.mean()).astype("float32"), shape)
-
-
-def fixed_weights(name: str, shape: Sequence[int]) -> Array:
-    """Of a size at which no layer saturates or dies away."""
-    if len(shape) < 2:
-        return 0.3 + 0.2 * np.tanh(fixed_values(name, shape))
-    inputs = shape[-1] if len(shape) == 5 else math.prod(shape[:-1])  # a W, or a kernel
-    return fixed_values(name, shape) / math.sqrt(inputs)
+IN_LOOP, DECAY = f"{IN_TRAINING}the loop's ", f"{IN_TRAINING}the loop's decay of the weights"
+LOSSES = ("loss", "margin_loss", "reconstruction_loss")
+OLDER_STEP = f"{IN_TRAINING}the optimiser's step"  # which formats 5 and 6 have for the loop's
 
 
 def random_sums(values: Any) -> list[float]:
@@ -65,7 +55,7 @@ def session_with_fixed_seeds(graph: tf.Graph) -> tf.Session:
         return tf.Session(config=CONFIG)
 
 
-def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Tensors]]:
+def planned_runs(tensors: Tensors, parts: Parts, training: bool) -> Iterable[tuple[Tensors, Any]]:
     """Pairs of fetches and feeds. Capsules of every length are fed, so that both margins show."""
     X, capsules = tensors["X"], tensors["caps2_output"]
     classes = capsules.shape[2]
@@ -76,7 +66,7 @@ def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Te
     fed = {"caps2_output": lengths * directions / np.linalg.norm(directions, axis=3, keepdims=True)}
 
     def named(*names: str, opening: str = "") -> Tensors:
-        return {opening + name: tensors[name] for name in names if name in tensors}
+        return {opening + name: tensors[name] for name in names}
 
     def gradients(result: str, *names: str) -> Tensors:
         inputs = [tensors[name] for name in names]
@@ -87,7 +77,7 @@ def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Te
 
     yield named("caps1_output", "caps2_output"), feed
     later = named("y_proba", "y_pred", "margin_loss", "decoder_output", "reconstruction_loss")
-    yield later | {"loss": tensors.get("stock_loss", tensors["loss"])}, feed | fed
+    yield later | {"loss": tensors["stock_loss" if parts.loss else "loss"]}, feed | fed
     if training:
         feed = feed | {"is_training": True, "mask_with_labels": True}
         earlier = named("caps2_output", opening=IN_TRAINING)
@@ -96,48 +86,47 @@ def planned_runs(tensors: Tensors, training: bool) -> Iterable[tuple[Tensors, Te
         yield later | gradients("loss", "caps2_output", "decoder_output"), feed | fed
 
 
-def graph_results(script: Script, run: Run, parts: Parts, training: bool) -> dict[str, Any]:
-    settings, sizes = replace(run.settings, bfloat16=False), (run.image_shape, len(run.class_names))
-    with tf.Graph().as_default() as graph, plain_ops():
-        tensors = script.build_graph(settings, *sizes, fast=True, parts=parts, optimiser=False)
-        runs = list(planned_runs(tensors, training))
-        variables, trained = tf.global_variables(), tf.trainable_variables()
-        values = {each.op.name: tf.convert_to_tensor(each).name for each in variables}
-    results: dict[str, Any] = {}
+def graph_results(tensors: Tensors, parts: Parts, trial: LoopTrial | None) -> dict[str, Any]:
+    graph, ops = tensors["X"].graph, ops_leading_to(tensors["loss"])
+    for op in ops - {tensors["X"].op, tensors["y"].op}:
+        if op.type == "Placeholder":
+            raise CapsNetError(f"scoring cannot feed {op.name}; use tf.placeholder_with_default")
+    with graph.as_default():
+        runs = list(planned_runs(tensors, parts, trial is not None))
+        variables = trial.variables if trial else tf.global_variables()
+        trained = trial.trained if trial else tf.trainable_variables()
+        values = {each.op.name: tf.convert_to_tensor(each).name for each in variables if trial}
     with session_with_fixed_seeds(graph) as session:
         session.run([each.initializer.name for each in variables])
-        first_values = session.run(values) if training else {}
-        weights = {
-            each.initializer.inputs[1].name: fixed_weights(each.op.name, each.shape.as_list())
-            for each in trained
-        }
+        first_values, results = session.run(values), dict[str, Any]()
+        weights = {tensor.name: value for tensor, value in fixed_weights(trained).items()}
         session.run([each.initializer.name for each in trained], weights)
         for fetches, feed in runs:
-            with contextlib.suppress(tf.errors.InvalidArgumentError):  # it needs a feed of its own
+            with contextlib.suppress(tf.errors.InvalidArgumentError):  # a part needs other feeds
                 results |= session.run(
                     {label: tensor.name for label, tensor in fetches.items()},
                     {tensors[name].name: value for name, value in feed.items()},
                 )
-    if training:
-        stops = [op for op in graph.get_operations() if op.type == "StopGradient"]
-        reached = ops_leading_to(tensors["loss"], stops)
+    answers = results["y_proba"].reshape(IMAGES, -1).argmax(axis=1)
+    if not np.array_equal(answers, results["y_pred"]):
+        raise CapsNetError("the commands answer with the largest of y_proba, so y_pred must too")
+    if trial:
+        reached = ops_leading_to(tensors["loss"], [op for op in ops if op.type == "StopGradient"])
         results[IN_TRAINING + "which variables learn"] = sum(each.op in reached for each in trained)
-    for name, value in first_values.items():
-        if np.any(value):
-            results[f"{IN_TRAINING}the first value of {name}"] = np.ravel(value)[:BINS]
+        for name, value in first_values.items():
+            if np.any(value):
+                results[f"{IN_TRAINING}the first value of {name}"] = np.ravel(value)[:BINS]
+        results |= {f"{IN_LOOP}feed of {name}": value for name, value in trial.feeds.items()}
+        results |= {f"{IN_LOOP}step of the optimiser": trial.step, DECAY: trial.decay}
     return results
 
 
-def optimiser_result(script: Script, run: Run) -> Array:
+def older_step(script: Script, run: Run) -> Array:
     """Where three steps take a few numbers."""
     with tf.Graph().as_default(), tf.Session(config=CONFIG) as session:
-        weights = variable("weights", None, [0.01, -0.3, 1.0, -20.0])
-        try:
-            step = script.training_step(tf.reduce_sum(weights**4), 0.1, run.settings)
-        except ValueError:  # it trains only variables that it knows by name
-            return np.zeros(1)
+        weights = variable("weights", None, start := np.array([0.01, -0.3, 1, -20], np.float32))
+        step = script.training_step(tf.reduce_sum(weights**4), 0.1, run.settings)
         session.run(tf.global_variables_initializer())
-        start = session.run(weights)
         for _ in range(3):
             session.run(step)
         return np.asarray(session.run(weights) - start)
@@ -160,9 +149,17 @@ def batch_sums(run: Run, parts: Parts, train: Split) -> Check:
 
 def compute_check(script: Script, run: Run, parts: Parts, train: Split | None = None) -> Check:
     """With the training split, it also covers all that only training computes."""
-    results = graph_results(script, run, parts, training=train is not None)
-    if train is not None:
-        results[IN_TRAINING + "the optimiser's step"] = optimiser_result(script, run)
+    settings = replace(run.settings, bfloat16=False)
+
+    def build(optimiser: bool | Optimise) -> Built:
+        return script.build_graph(settings, *run.sizes, fast=True, parts=parts, optimiser=optimiser)
+
+    with tf.Graph().as_default(), plain_ops():
+        trial = None if train is None else LoopTrial(script, run, build, train)
+        results = graph_results(trial.tensors if trial else build(False), parts, trial)
+    if trial and OLDER_STEP in run.check:
+        with contextlib.suppress(ValueError, LookupError):  # it knows the variables by name
+            results[OLDER_STEP] = older_step(script, run)
     check = {label: random_sums(value) for label, value in results.items()}
     return check if train is None else check | batch_sums(run, parts, train)
 
@@ -170,26 +167,32 @@ def compute_check(script: Script, run: Run, parts: Parts, train: Split | None = 
 def differences(found: Check, recorded: Check) -> list[str]:
     def agrees(label: str) -> bool:
         if label not in found or label not in recorded:
-            return False
-        tolerance = GRADIENT_TOLERANCE if label.startswith(GRADIENT) else TOLERANCE
+            return label.startswith(IN_LOOP) and OLDER_STEP in recorded
+        tolerance = ROUGH_TOLERANCE if label.startswith((GRADIENT, DECAY)) else TOLERANCE
         gap = np.linalg.norm(np.subtract(found[label], recorded[label]))
         return bool(gap <= tolerance * np.linalg.norm(recorded[label]))
 
     return [label for label in recorded | found if not agrees(label)]
 
 
-def refuse_if_changed(compute: Callable[[], Check], recorded: Check, checkpoint: object) -> Check:
-    found = compute()
-    if changed := differences(found, recorded) if recorded else []:
-        unrepeatable = differences(compute(), found)  # as with a part that draws from np.random
-        for label in changed:
-            if label not in unrepeatable:
-                raise CapsNetError(
-                    f"the network has changed since {checkpoint} was trained ({label} differs); "
-                    "undo the edit to capsnet.py or to your parts, or train the new network with "
-                    "another --checkpoint"
-                )
-    return found
+def changes_since(recorded: Check, found: Check, compute: Callable[[], Check]) -> list[str]:
+    """Without the results that never repeat, as those of a part that draws from np.random."""
+    changed = differences(found, recorded) if recorded else []
+    unrepeatable = differences(compute(), found) if changed else []
+    return [label for label in changed if label not in unrepeatable]
+
+
+def refuse_changes(labels: list[str], script: Script, run: Run, folder: Path) -> None:
+    name, copy = script.source.path.name, folder / run.script_copy
+    advice = f"undo the edit to {name} or to your parts"
+    if run.script not in ("", name):
+        advice = f"give {name} the edits of {run.script}, which trained it"
+    if labels:
+        kept = f". The script was then as in {copy}" if copy.is_file() else ""
+        raise CapsNetError(
+            f"the network has changed since {folder} was trained ({labels[0]} differs); {advice}, "
+            f"or choose another --checkpoint{kept}"
+        )
 
 
 def require_parts(run: Run, parts: Parts, checkpoint: object) -> None:
@@ -220,21 +223,20 @@ def check_of_scoring(check: Check) -> Check:
     return {label: sums for label, sums in check.items() if not label.startswith(IN_TRAINING)}
 
 
-def check_to_open(script: Script, run: Run, parts: Parts, checkpoint: object) -> None:
+def changes_in_scoring(script: Script, run: Run, parts: Parts, checkpoint: object) -> list[str]:
     """Any loss may score a run, and any routing may be tried on one that has none of its own."""
     require_parts(run, parts, checkpoint)
     if parts.routing and "routing" not in run.parts:
-        name = parts.names()["routing"]
-        note(f"Note: {checkpoint} was not trained with this routing, {name!r}")
+        note(f"Note: {checkpoint} was not trained with this routing, {parts.names()['routing']!r}")
         parts = replace(parts, routing=None)
     refuse_other_parts(run, parts, FORWARD_ROLES, checkpoint)
-    if recorded := check_of_scoring(run.check):
-        forward = replace(parts, loss=None)
-        refuse_if_changed(lambda: compute_check(script, run, forward), recorded, checkpoint)
+    compute = functools.partial(compute_check, script, run, replace(parts, loss=None))
+    return changes_since(check_of_scoring(run.check), compute(), compute) if run.check else []
 
 
-def check_to_resume(script: Script, run: Run, parts: Parts, train: Split, folder: object) -> Check:
-    """Return the check to record, which a run that has none gains here."""
+def check_to_resume(script: Script, run: Run, parts: Parts, train: Split, folder: Path) -> Check:
+    """Return the check to record. A run of an earlier format gains here what it lacks."""
     refuse_other_parts(run, parts, sorted(run.parts | parts.names()), folder)
-    found = refuse_if_changed(lambda: compute_check(script, run, parts, train), run.check, folder)
-    return run.check or found
+    compute = functools.partial(compute_check, script, run, parts, train)
+    refuse_changes(changes_since(run.check, found := compute(), compute), script, run, folder)
+    return {label: run.check.get(label, found[label]) for label in found if label != OLDER_STEP}

@@ -1,7 +1,9 @@
 """A flag is an edit: it sets a constant or replaces a function, in a private copy of the script."""
 
+import contextlib
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from types import FunctionType
 from typing import Any
@@ -9,10 +11,13 @@ from typing import Any
 from capsnet_support.attaching.parts import Parts
 from capsnet_support.attaching.source import in_a_part
 from capsnet_support.messages import CapsNetError
-from capsnet_support.model import layers, stems
+from capsnet_support.model import backbone, deep_stem, layers
+from capsnet_support.model.muon import Gradients, step_kernels
 from capsnet_support.model.routings import Routing, Squash, as_class_capsules
 from capsnet_support.settings import CONSTANTS, Settings
 from capsnet_support.tf1 import tf
+
+OPTIMISERS = [name for name in dir(tf.train) if name.endswith("Optimizer")]
 
 
 class Copy:
@@ -22,9 +27,8 @@ class Copy:
         names = dict(script_names)
         for name, value in script_names.items():
             if isinstance(value, FunctionType) and value.__globals__ is script_names:
-                names[name] = FunctionType(
-                    value.__code__, names, name, value.__defaults__, value.__closure__
-                )
+                code, closure = value.__code__, value.__closure__
+                names[name] = FunctionType(code, names, name, value.__defaults__, closure)
                 names[name].__kwdefaults__ = value.__kwdefaults__
         vars(self)["_names"] = names
 
@@ -39,7 +43,7 @@ class Copy:
         return self._names[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "print":
+        if name not in ("print", "open"):
             getattr(self, name)  # or the edit would do nothing, in silence
         self._names[name] = value
 
@@ -77,12 +81,11 @@ def seed_by_name(script: Copy, settings: Settings) -> None:
 
     def get_variable(name: str, *arguments: Any, **options: Any) -> tf.Variable:
         has_initializer = len(arguments) > 2 or "initializer" in options
-        with layers.one_of_its_name(name):
-            if has_initializer or not name.endswith("/kernel"):
-                return tf.get_variable(name, *arguments, **options)
-            with layers.own_seed(name.removesuffix("/kernel"), settings) as seed:
-                glorot = tf.glorot_uniform_initializer(seed)
-                return tf.get_variable(name, *arguments, initializer=glorot, **options)
+        if has_initializer or not name.endswith("/kernel"):
+            return layers.get_variable(name, *arguments, **options)
+        with layers.own_seed(name.removesuffix("/kernel"), settings) as seed:
+            glorot = tf.glorot_uniform_initializer(seed)
+            return layers.get_variable(name, *arguments, initializer=glorot, **options)
 
     def random_normal(*arguments: Any, **options: Any) -> tf.Tensor:
         if options.get("name") != "W_init":
@@ -94,29 +97,40 @@ def seed_by_name(script: Copy, settings: Settings) -> None:
 
 
 def use_stem(script: Copy, settings: Settings, is_training: tf.Tensor | bool) -> None:
-    if stem := stems.OTHER_STEMS.get(settings.stem):
-        script.convolutions = lambda X: stem(X, settings, is_training)
+    if settings.stem == "deep":
+        script.convolutions = lambda X: deep_stem.feature_maps(X, settings, is_training)
+    elif settings.stem == "pretrained":
+        script.convolutions = backbone.stem
     if "maps_to_capsules" in script:
         maps_to_capsules = script.maps_to_capsules
 
         def whole_capsules(maps: tf.Tensor) -> tf.Tensor:
-            stems.check_capsules(maps, script.caps_1_dims)
+            if maps.shape[-1] % script.caps_1_dims:
+                raise CapsNetError(f"caps_1_dims must divide the last {maps.shape[-1]} maps")
             return maps_to_capsules(maps)
 
         script.maps_to_capsules = whole_capsules
 
 
+def drawing_window(height: int, width: int, settings: Settings) -> list[int]:
+    """The pixels that the decoder draws as one. Another stem halves a side over `stem_side`."""
+    window = [1, 1]
+    for axis, size in enumerate((height, width)):
+        while settings.stem != "article" and size > window[axis] * settings.stem_side:
+            window[axis] *= 2
+    return window
+
+
 def shrink_drawing(script: Copy, settings: Settings) -> None:
     """With another stem, the decoder of a large image draws a smaller one."""
     height, width, channels = script.image_shape
-    window = stems.drawing_window(height, width, settings)
+    window = drawing_window(height, width, settings)
     if window != [1, 1]:
         pixels = math.ceil(height / window[0]) * math.ceil(width / window[1]) * channels
         decode, total_loss = script.decode, script.total_loss
         script.decode = lambda decoder_input, n_output: decode(decoder_input, pixels)
-        script.total_loss = lambda X, *rest: total_loss(
-            tf.nn.avg_pool2d(X, window, window, "SAME"), *rest
-        )
+        pooling = window, window, "SAME"
+        script.total_loss = lambda X, *rest: total_loss(tf.nn.avg_pool2d(X, *pooling), *rest)
 
 
 def use_routing(script: Copy, chosen: Routing) -> None:
@@ -177,5 +191,39 @@ def give_tensors(script: Copy, given: dict[str, tf.Tensor]) -> None:
 
         return tensor
 
-    replaced = {"placeholder": unless_given(tf.placeholder), "identity": unless_given(tf.identity)}
-    script.tf = Overlay(script.tf, **replaced)
+    makers = "placeholder", "placeholder_with_default", "identity"
+    script.tf = Overlay(script.tf, **{k: unless_given(getattr(script.tf, k)) for k in makers})
+
+
+@contextlib.contextmanager
+def keras_names_afresh() -> Iterator[None]:
+    """Keras 3 numbers unnamed layers through the process, so a second graph would get others."""
+    with contextlib.ExitStack() as stack:
+        if state := sys.modules.get("keras.src.backend.common.global_state"):
+            earlier = state.get_global_attribute("object_name_uids")
+            stack.callback(state.set_global_attribute, "object_name_uids", earlier)
+            state.set_global_attribute("object_name_uids", None)
+        yield
+
+
+def extend_optimisers(script: Copy, loss: tf.Tensor, settings: Settings) -> None:
+    """Whichever optimiser the script names leaves the deep stem's kernels to Muon."""
+
+    def extended(kind: Any) -> Any:
+        class Extended(kind):  # type: ignore[misc]
+            def compute_gradients(self, *arguments: Any, **options: Any) -> Any:
+                ungated = options | {"gate_gradients": kind.GATE_NONE}  # one gate, below, serves
+                return super().compute_gradients(*arguments, **ungated)
+
+            def apply_gradients(self, grads_and_vars: Gradients, *more: Any, **options: Any) -> Any:
+                pairs = [pair for pair in grads_and_vars if pair[0] is not None]
+                # No variable changes until the loss and all the gradients exist.
+                with tf.control_dependencies([tf.group(loss, [each for each, _ in pairs])]):
+                    rest, muon_steps = step_kernels(pairs, script.learning_rate, settings)
+                    options["name"] = None  # which leaves training_op for the whole step
+                    return tf.group(super().apply_gradients(rest, *more[:1], **options), muon_steps)
+
+        return Extended
+
+    optimisers = {name: extended(getattr(tf.train, name)) for name in OPTIMISERS}
+    script.tf = Overlay(script.tf, train=Overlay(tf.train, **optimisers))

@@ -16,7 +16,7 @@ from capsnet_support.data.dataset import Split
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.routings import Routing, Squash
 from capsnet_support.settings import Settings
-from capsnet_support.tf1 import Tensors, tf
+from capsnet_support.tf1 import Feed, Tensors, tf
 
 # X, settings, fast, is_training -> [B, N, 8]
 PrimaryCapsules = Callable[[tf.Tensor, Settings, bool, tf.Tensor], tf.Tensor]
@@ -50,6 +50,7 @@ class Parts:
 
 
 DEFAULT_PARTS = Parts()
+TRAINING_FEEDS = {"mask_with_labels": True, "is_training": True}
 ROLES = ("primary_capsules", "squash", "routing", "loss", "batches", "validation")  # a user's
 
 
@@ -67,8 +68,8 @@ def as_values(batch: Any) -> dict[str, Any]:
     return values
 
 
-def training_feed(batch: Any, tensors: Tensors) -> dict[tf.Tensor, Any]:
-    values = {"mask_with_labels": True, "is_training": True} | as_values(batch)
+def training_feed(batch: Any, tensors: Tensors, defaults: Any = TRAINING_FEEDS) -> Feed:
+    values = defaults | as_values(batch)
     if "y" not in values:  # a loss may do without labels, and there is then no accuracy
         values |= {"y": np.zeros(0), "accuracy": np.nan}
     if unknown := [name for name in values if name not in tensors]:

@@ -1,19 +1,18 @@
 """The script from outside: its graph, as a run's settings and parts edit it."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 from capsnet_support.attaching import edits
 from capsnet_support.attaching.edits import Copy, Overlay
-from capsnet_support.attaching.optimiser import training_op
-from capsnet_support.attaching.parts import DEFAULT_PARTS, Parts
-from capsnet_support.attaching.source import NamedTensors, ScriptSource, in_a_part
+from capsnet_support.attaching.parts import DEFAULT_PARTS, Parts, faults_of
+from capsnet_support.attaching.source import Built, NamedTensors, ScriptSource, in_a_part
 from capsnet_support.messages import CapsNetError, note
-from capsnet_support.model import layers, routings, tiles, unscaled_routings
+from capsnet_support.model import layers, predictions, routings
+from capsnet_support.model.deep_stem import statistics_updates
 from capsnet_support.model.layers import keep, training_flag
 from capsnet_support.model.muon import Gradients
 from capsnet_support.model.routings import Routing, Squash
@@ -21,16 +20,12 @@ from capsnet_support.run import Run
 from capsnet_support.settings import CONSTANTS, Settings, presets_over
 from capsnet_support.tf1 import Tensors, tf
 
+Optimise = Callable[[tf.Tensor, tf.Tensor], tf.Operation]  # from the loss and the learning rate
 ROUTING = ("routing", "predict_capsules", "route", "routing_round")  # all that --fast replaces
-NETS = ("nets",)  # a graph's collection of what `build_network` has returned
 
 
 class Classified(Exception):
     """Ends `build_network` once the answer is built."""
-
-
-def routings_with(squash: Squash) -> dict[str, Routing]:
-    return routings.by_name(squash) | unscaled_routings.BY_NAME
 
 
 class Script:
@@ -42,6 +37,10 @@ class Script:
 
     def copy(self) -> Copy:
         return Copy(self.names)
+
+    def routings(self, script: Copy) -> dict[str, Routing]:
+        """Most do without `squash`, so it is looked up only when it is called."""
+        return routings.by_name(lambda *arguments, **options: script.squash(*arguments, **options))
 
     @property
     def article(self) -> Settings:
@@ -69,7 +68,7 @@ class Script:
     def quick_routing(self, script: Copy, parts: Parts = DEFAULT_PARTS) -> Routing:
         is_edited = self.source.edited("squash") and not parts.squash
         squash = edits.on_columns(script.squash) if is_edited else script.squash
-        return functools.partial(routings.dynamic, squash=squash)
+        return partial(routings.dynamic, squash=squash)
 
     def refuse_edits(self, command: str, *functions: str) -> None:
         """For the functions whose work the project does itself."""
@@ -85,11 +84,9 @@ class Script:
         edits.set_constants(script, settings, self.article)
         edits.seed_by_name(script, settings)
         if not self.source.edited("conv2d"):
-            script.conv2d = functools.partial(
-                layers.conv2d, script.layer_weights, settings.batch_size
-            )
+            script.conv2d = partial(layers.conv2d, script.layer_weights, settings.batch_size)
         if not self.source.edited("dense"):
-            script.dense = functools.partial(layers.recorded_dense, script.dense)
+            script.dense = partial(layers.recorded_dense, script.dense)
         return script
 
     def for_run(
@@ -97,33 +94,30 @@ class Script:
     ) -> Copy:
         """That copy, with the run's stem, parts and routing."""
         script = self.with_settings(settings)
+        edits.give_tensors(script, {"is_training": is_training})
         edits.use_stem(script, settings, is_training)
         edits.use_parts(script, parts, settings, fast, is_training)
         if parts.routing or settings.routing != "dynamic":
-            published = routings_with(script.squash)[settings.routing]
+            published = self.routings(script)[settings.routing]
             edits.use_routing(script, parts.routing or published)
         elif fast and self.can_route_quickly():
             edits.use_routing(script, self.quick_routing(script, parts))
         elif not layers.PLAIN_OPS.get():
-            script.tf = Overlay(script.tf, matmul=tiles.matmul)
+            script.tf = Overlay(script.tf, matmul=predictions.matmul)
         return script
 
     @contextlib.contextmanager
     def building(self, settings: Settings) -> Iterator[NamedTensors]:
         """Leave eager mode, seed the random ops that have no seed, and list what is built."""
-        with tf.get_default_graph().as_default() as graph:
+        with tf.get_default_graph().as_default() as graph, edits.keras_names_afresh():
             if graph.seed is None:
                 graph.seed = settings.seed % 2**31
             yield NamedTensors(self.source)
 
     def build_network(
-        self,
-        script: Copy,
-        settings: Settings,
-        parts: Parts,
-        so_far: Callable[[], Tensors],
+        self, script: Copy, settings: Settings, parts: Parts, so_far: Callable[[], Tensors],
         optimise: Callable[[tf.Tensor], tf.Operation],
-    ) -> Tensors:
+    ) -> Built:  # fmt: skip
         """Run the copy's `build_network`. What it minimises is `loss`, unless a part has one."""
         script.seed, losses = tf.get_default_graph().seed, Tensors()
         edits.shrink_drawing(script, settings)
@@ -142,16 +136,18 @@ class Script:
             return optimise(losses["final"])
 
         script.optimise = optimise_final
-        net = script.build_network()
+        with contextlib.nullcontext() if parts.given() else faults_of(self.source.path):
+            net = script.build_network()
         if not losses:
             raise CapsNetError("the script's build_network must pass its loss to optimise")
-        tensors = so_far()
-        if parts.loss:
-            tensors = {k: each for k, each in tensors.items() if each is not losses["script"]}
-        elif tensors.get("loss", losses["final"]) is not losses["final"]:  # a term has been added
-            tensors["stock_loss"] = tensors["loss"]
+        tensors = Built()
+        for name, each in so_far().items():
+            if each is not losses["script"]:
+                tensors["stock_loss" if name == "loss" and not parts.loss else name] = each
+            elif name == "loss" and not parts.loss:  # no term has been added, so it keeps its place
+                tensors[name] = each
+        tensors.net = net
         net.loss = tensors["loss"] = losses["final"]
-        tf.add_to_collection(NETS, net)
         return tensors
 
     def build_graph(
@@ -162,23 +158,27 @@ class Script:
         *,
         fast: bool = False,
         parts: Parts = DEFAULT_PARTS,
-        optimiser: bool = True,
-    ) -> Tensors:
+        optimiser: bool | Optimise = True,
+        tiles_untouched: bool = False,
+    ) -> Built:
         """Build the network in the default graph, and return its named tensors, in order.
 
-        What is not given is as the script's constants have it.
+        What is not given is as the script's constants have it. With `tiles_untouched`, nobody will
+        feed the tiles or ask for their gradients.
         """
         settings = settings or self.article
         with self.building(settings) as named_tensors:
             script = self.for_run(settings, parts, fast, training_flag())
             script.image_shape = tuple(image_shape or script.image_shape)
             script.caps2_n_caps = classes or script.caps2_n_caps
-            if tiles.TILES_UNTOUCHED.get() and not self.source.edited("predict_capsules"):
-                script.predict_capsules = tiles.image_by_image(script.predict_capsules)
+            if tiles_untouched and not self.source.edited("predict_capsules"):
+                script.predict_capsules = predictions.image_by_image(script.predict_capsules)
             rate = tf.placeholder_with_default(settings.learning_rate, (), name="learning_rate")
             keep(rate)
 
             def optimise(loss: tf.Tensor) -> tf.Operation:
+                if callable(optimiser):
+                    return optimiser(loss, rate)
                 return self.training_step(loss, rate, settings) if optimiser else tf.no_op()
 
             return self.build_network(script, settings, parts, named_tensors, optimise)
@@ -230,7 +230,9 @@ class Script:
         script.prediction_matrices = lambda *_: forward.get("W")
         script.routing = lambda *_: forward["caps2_output"]
         with self.building(settings) as named_tensors, contextlib.ExitStack() as first_half:
-            first_half.enter_context(layers.reusing_variables())  # of a layer that an edit added
+            outer = tf.get_variable_scope()
+            scope = tf.variable_scope(outer, reuse=tf.AUTO_REUSE, auxiliary_name_scope=False)
+            first_half.enter_context(scope)  # for the variables of a layer that an edit added
 
             def classify(*_: object) -> tf.Tensor:
                 first_half.close()
@@ -252,7 +254,13 @@ class Script:
     ) -> tf.Operation:
         """One step of the script's optimiser. Several devices bring their summed `gradients`."""
         settings = settings or self.article
-        return training_op(self.with_settings(settings), loss, learning_rate, settings, gradients)
+        script = self.with_settings(settings)
+        script.learning_rate, updates = learning_rate, statistics_updates(loss)
+        edits.extend_optimisers(script, loss, settings)
+        if gradients:
+            given, weights = zip(*gradients, strict=True)
+            loss = predictions.with_gradient(loss, weights, lambda by: [by * g for g in given])
+        return tf.group(script.optimise(loss), updates, name="training_op")
 
     def primary_capsules(
         self,
@@ -285,17 +293,14 @@ class Script:
 
     def plain_graph(self, run: Run, parts: Parts, optimiser: bool) -> bytes:
         """A checkpoint's .meta file: the graph with its tiles, in TensorFlow's own ops alone."""
+        settings = replace(run.settings, bfloat16=False)
         with tf.Graph().as_default(), layers.plain_ops():
-            settings = replace(run.settings, bfloat16=False)
-            self.build_graph(settings, *run.sizes, parts=parts, optimiser=optimiser)
+            tensors = self.build_graph(settings, *run.sizes, parts=parts, optimiser=optimiser)
             definition = tf.train.Saver().export_meta_graph(
                 collection_list=[tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.TRAINABLE_VARIABLES],
                 strip_default_attrs=True,  # so that an older TensorFlow reads it too
             )
+        if "stock_loss" in tensors and not parts.loss:  # so that the whole sum is named loss
+            parts = replace(parts, loss=lambda tensors, _: tensors["stock_loss"])
+            return self.plain_graph(run, parts, optimiser)
         return bytes(definition.SerializeToString(deterministic=True))
-
-
-def first_net() -> SimpleNamespace:
-    """What the script's `build_network` returned when it first ran in the default graph."""
-    net: SimpleNamespace = tf.get_collection(NETS)[0]
-    return net

@@ -5,8 +5,9 @@ import contextlib
 import hashlib
 import importlib.util
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from capsnet_support.messages import CapsNetError
@@ -45,12 +46,12 @@ def digest_of(function: ast.FunctionDef) -> str:
     return hashlib.sha256(unquoted.encode()).hexdigest()[:12]
 
 
-def pattern_of(name: ast.expr) -> str | None:
+def pattern_of(name: ast.expr) -> str:
     """A field of an f-string, such as a round's number, may be anything."""
     pieces = name.values if isinstance(name, ast.JoinedStr) else [name]
     texts = [piece.value if isinstance(piece, ast.Constant) else None for piece in pieces]
     if not any(isinstance(text, str) for text in texts):
-        return None
+        return ""
     return "".join(re.escape(text) if isinstance(text, str) else r"\w*" for text in texts)
 
 
@@ -58,22 +59,18 @@ class ScriptSource:
     """It holds every string that is passed as `name=`, with the statement that passes it."""
 
     def __init__(self, names: dict[str, Any]) -> None:
-        text = importlib.util.decode_source(Path(names["__file__"]).read_bytes())
+        self.path = Path(names["__file__"])
+        self.content = self.path.read_bytes()
+        text = importlib.util.decode_source(self.content)
         self.names, self.lines, self.tree = names, text.splitlines(), ast.parse(text)
-        self.functions = {
-            each.name: each for each in self.tree.body if isinstance(each, ast.FunctionDef)
-        }
+        self.functions = {f.name: f for f in self.tree.body if isinstance(f, ast.FunctionDef)}
         self.digests = {name: digest_of(each) for name, each in self.functions.items()}
-        given: list[tuple[ast.expr, ast.stmt]] = []
+        self.statements: dict[str, ast.stmt] = {}
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr):
-                keywords = (each for each in ast.walk(node) if isinstance(each, ast.keyword))
-                given += [(each.value, node) for each in keywords if each.arg == "name"]
-        self.statements = {
-            pattern: statement
-            for name, statement in reversed(given)
-            if (pattern := pattern_of(name))
-        }
+                for each in ast.walk(node):
+                    if isinstance(each, ast.keyword) and each.arg == "name":
+                        self.statements.setdefault(pattern_of(each.value), node)
         self.any_name = re.compile("|".join(self.statements))
 
     def edited(self, *functions: str) -> list[str]:
@@ -92,10 +89,6 @@ class ScriptSource:
     def __contains__(self, name: str) -> bool:
         return self.any_name.fullmatch(name) is not None
 
-    def statement_of(self, name: str) -> ast.stmt | None:
-        matching = [pattern for pattern in self.statements if re.fullmatch(pattern, name)]
-        return self.statements[max(matching, key=len)] if matching else None
-
 
 @contextlib.contextmanager
 def in_a_part() -> Iterator[None]:
@@ -104,6 +97,22 @@ def in_a_part() -> Iterator[None]:
     earlier = len(graph.get_operations())
     yield
     graph.get_collection_ref(MADE_BY_PARTS).extend(graph.get_operations()[earlier:])
+
+
+class MissingTensor(CapsNetError, KeyError):
+    __str__ = Exception.__str__  # a KeyError's has quotes
+
+
+class Built(Tensors):
+    """A graph's named tensors, in order."""
+
+    net: SimpleNamespace  # what the script's `build_network` returned
+    add_optimiser: Callable[[], tf.Operation] | None = None  # where it waits to be asked for
+
+    def __missing__(self, name: str) -> tf.Operation:
+        if name == "training_op" and self.add_optimiser:
+            return self.setdefault(name, self.add_optimiser())
+        raise MissingTensor(f"the script no longer names a tensor {name}, which is needed here")
 
 
 class NamedTensors:
@@ -146,7 +155,7 @@ class NamedTensors:
         kept = {each.op: each for each in tf.get_collection(KEPT)[self.earlier_kept :]}
         for op in kept.keys() - found.values():
             if found.setdefault(name := self.name_of(op), op) is not op:
-                raise CapsNetError(f"a part keeps a tensor {name}, as the script does; rename it")
+                raise CapsNetError(f"two tensors are named {name}; rename yours")
         places = {op: place for place, op in enumerate(ops)}
         names = sorted(found, key=lambda name: places.get(found[name], -1))
         names.sort(key=lambda name: LISTED_LAST.get(name, 0))

@@ -2,6 +2,8 @@
 
 import contextlib
 import glob
+import itertools
+import json
 import math
 import re
 import shutil
@@ -9,19 +11,59 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from capsnet_support.arrays import MNIST_SHAPE, Array
-from capsnet_support.checkpoint.lone import lone_prefix, with_lone_record
-from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, read_record
+from capsnet_support.checkpoint.record import RUN_FILE, read_record
 from capsnet_support.messages import CapsNetError, DamagedError, command
 from capsnet_support.run import Run
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 
+POINTER = "checkpoint"
+OURS = re.compile(rb'model_checkpoint_path: "((?:best|latest|epoch)-[0-9_]+)"\s*')
+OPTIONAL_ARRAYS = (["x_val", "y_val"], ["class_names"], ["groups_train"])  # it reads none of them
 FILE_ENDING = r"\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?"
 CHECKPOINT_FILE = re.compile(r"((?:best|latest)-(\d+)(?:_\d+)?)" + FILE_ENDING)
 OPTIMISER_VARIABLE = re.compile(r".*/(Adam|Adam_1|Muon)|beta[12]_power")
 Weights = dict[str, Array]  # each variable's value, by name
+
+
+def pointed_to(folder: Path) -> str | None:
+    """The prefix that it names, if the project or the lone script wrote it."""
+    path = folder / POINTER
+    match = OURS.fullmatch(path.read_bytes()) if path.is_file() else None
+    return match[1].decode() if match else None
+
+
+def lone_prefix(path: Path) -> Path | None:
+    """Of a folder or a prefix. None too once the project has taken the run over."""
+    prefix = path / name if (name := pointed_to(path)) else path
+    is_lone = re.fullmatch(r"epoch-\d+", prefix.name) and Path(f"{prefix}.json").is_file()
+    return prefix if is_lone and not (prefix.parent / RUN_FILE).exists() else None
+
+
+def lone_record(prefix: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(Path(f"{prefix}.json").read_bytes())
+        return {key: record[key] for key in ("history", "data", "data_hash", "answers")}
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"the checkpoint's {prefix}.json is damaged ({error!r})") from error
+
+
+def with_lone_record(run: Run, prefix: Path) -> Run:
+    """Add the data and the history to a run that is known by its shapes."""
+    record = lone_record(prefix)
+    choices = itertools.product(*([[], keys] for keys in OPTIONAL_ARRAYS))
+    return replace(
+        run,
+        data=record["data"] or "mnist",
+        data_fingerprint=record["data_hash"],
+        unread_arrays=[list(itertools.chain(*choice)) for choice in choices][1:],
+        first_label=0,
+        white=255,
+        history=[{"epoch": epoch} | row for epoch, row in enumerate(record["history"], 1)],
+    )
 
 
 def is_prefix(path: Path) -> bool:
@@ -72,14 +114,6 @@ def read_variables(prefix: Path, optimiser: bool = True) -> Weights:
         return {each: reader.get_tensor(each) for each in wanted}
 
 
-def is_whole(prefix: Path) -> bool:
-    try:
-        read_variables(prefix)
-    except DamagedError:
-        return False
-    return True
-
-
 def require_variables(variables: list[tf.Variable], shapes: Mapping[str, Sequence[int]]) -> None:
     for each in variables:
         name, shape = each.op.name, tuple(each.shape.as_list())
@@ -93,14 +127,9 @@ def require_variables(variables: list[tf.Variable], shapes: Mapping[str, Sequenc
 @contextlib.contextmanager
 def restoring(prefix: Path, variables: list[tf.Variable]) -> Iterator[str]:
     """Yield a name for `saver.restore`."""
-    try:
-        with reading(prefix) as name:
-            require_variables(
-                variables, tf.train.NewCheckpointReader(name).get_variable_to_shape_map()
-            )
-            yield name
-    except DamagedError as damage:
-        raise with_recovery_hint(damage, prefix.parent) from damage
+    with advising_recovery(prefix.parent), reading(prefix) as name:
+        require_variables(variables, tf.train.NewCheckpointReader(name).get_variable_to_shape_map())
+        yield name
 
 
 def assign(session: tf.Session, variables: list[tf.Variable], weights: Weights) -> None:
@@ -109,31 +138,18 @@ def assign(session: tf.Session, variables: list[tf.Variable], weights: Weights) 
     session.run([each.initializer for each in variables], feed)
 
 
-def whole_checkpoints(folder: Path, run: Run) -> list[str]:
-    return [name for name in (run.latest, run.best) if name and is_whole(folder / name)]
-
-
-def with_recovery_hint(damage: DamagedError, folder: Path) -> DamagedError:
-    """Add the command that saves what is left in a run's folder, if anything is."""
-    for name in (RUN_FILE, SPARE_RUN_FILE):
-        with contextlib.suppress(DamagedError):
-            if not whole_checkpoints(folder, read_record(folder / name)):
-                return damage
-            recover = command("recover", "--checkpoint", folder)
-            return DamagedError(f"{damage}; to go on from what is whole, run: {recover}")
-    for prefix in filter(is_whole, reversed(trained_checkpoints(folder))):
-        start = command("train", "--init-from", prefix, "--checkpoint", f"{folder.absolute()}-2")
-        return DamagedError(
-            f"{damage}; to go on from its weights, add the run's --data and settings to: {start}"
-        )
-    return damage
+@contextlib.contextmanager
+def advising_recovery(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError as damage:
+        advice = f"; to save what is whole, run: {command('recover', '--checkpoint', folder)}"
+        raise DamagedError(f"{damage}{advice * holds_run(folder)}") from damage
 
 
 def read_run(folder: Path) -> Run:
-    try:
+    with advising_recovery(folder):
         return read_record(folder / RUN_FILE)
-    except DamagedError as damage:
-        raise with_recovery_hint(damage, folder) from damage
 
 
 def holds_run(folder: Path) -> bool:
@@ -145,10 +161,8 @@ def run_from_shapes(prefix: Path) -> Run:
     """A checkpoint with no record, such as the article's listing writes, tells only its shapes."""
     with reading(prefix) as name:
         shapes = tf.train.NewCheckpointReader(name).get_variable_to_shape_map()
-        if "down1/kernel" in shapes or "backbone/layernorm.bias" in shapes:
-            raise CapsNetError(f"{prefix} does not tell its image size; put its run.json beside it")
-        if any(each.startswith("routing/") for each in shapes):
-            raise CapsNetError(f"{prefix} does not tell its routing; put its run.json beside it")
+        if any(each.startswith(("down1/", "backbone/", "routing/")) for each in shapes):
+            raise CapsNetError(f"{prefix} does not tell its settings; put its run.json beside it")
         settings, first = (DEEP, "stem1") if "stem1/kernel" in shapes else (Settings(), "conv1")
         channels, (classes, dims) = shapes[f"{first}/kernel"][2], shapes["W"][2:4]
         side = math.isqrt(shapes["decoder_output/bias"][0] // channels)
@@ -185,9 +199,7 @@ def find_checkpoint(checkpoint: str | Path) -> tuple[Run, Path]:
     if not is_prefix(path):
         raise CapsNetError(f"no checkpoint at {path}; train first, or name one with --checkpoint")
     if (path.parent / RUN_FILE).exists() and path.name != "my_capsule_network":
-        with contextlib.suppress(
-            DamagedError
-        ):  # a checkpoint of that run, or the user's copy of one
+        with contextlib.suppress(DamagedError):  # it is that run's, or the user's copy of one
             return read_record(path.parent / RUN_FILE), path
     return run_from_shapes(path), path
 
@@ -197,9 +209,10 @@ def read_checkpoint(checkpoint: str | Path) -> tuple[Run, Path, Weights]:
     run, prefix = find_checkpoint(checkpoint)
     while True:
         try:
-            return run, prefix, read_variables(prefix, optimiser=False)
-        except DamagedError as damage:
+            with advising_recovery(prefix.parent):
+                return run, prefix, read_variables(prefix, optimiser=False)
+        except DamagedError:
             failed = prefix
             run, prefix = find_checkpoint(checkpoint)
             if prefix == failed:  # and so no running train has replaced it meanwhile
-                raise with_recovery_hint(damage, prefix.parent) from damage
+                raise

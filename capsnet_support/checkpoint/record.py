@@ -39,11 +39,8 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
 def read_record(path: Path) -> Run:
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format_version"] > FORMAT_VERSION:
-            raise CapsNetError(
-                f"{path.parent} has checkpoint format {saved['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}; upgrade capsnet"
-            )
+        if (version := saved["format_version"]) > FORMAT_VERSION:
+            raise CapsNetError(f"{path} has checkpoint format {version}; upgrade capsnet")
         saved = upgraded(saved)
         height, width, channels = map(int, saved["image_shape"])
         saved["image_shape"] = height, width, channels

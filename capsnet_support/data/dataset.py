@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsnet_support.arrays import Array, ImageShape
+from capsnet_support.arrays import Array, ImageShape, Sizes
 from capsnet_support.pictures.kinds import ImageKind
 
 HASH_BYTES, HASH_LENGTH = 6, 8  # in base64; about one false match in 10¹⁴ pairs
@@ -56,7 +56,7 @@ class Dataset:
         return height, width, channels
 
     @property
-    def sizes(self) -> tuple[ImageShape, int]:
+    def sizes(self) -> Sizes:
         return self.image_shape, len(self.class_names)
 
     @functools.cached_property
@@ -87,13 +87,11 @@ def unpacked_hashes(text: str) -> set[str]:
 
 def seen_hashes(data: Dataset, inherited: dict[str, str]) -> dict[str, str]:
     """What a run records of its images, and of those of the run whose weights it starts from."""
-    splits = {"train": data.train, "validation": data.validation}
-    return {
-        name: "".join(
-            sorted(unpacked_hashes(inherited.get(name, "")) | {*image_hashes(split.pixels)})
-        )
-        for name, split in splits.items()
-    }
+    seen = {}
+    for name, split in (("train", data.train), ("validation", data.validation)):
+        hashes = unpacked_hashes(inherited.get(name, "")) | {*image_hashes(split.pixels)}
+        seen[name] = "".join(sorted(hashes))
+    return seen
 
 
 def are_among(pixels: Array, hashes: str) -> Array:

@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from capsnet_support.arrays import Array, ImageShape
+from capsnet_support.arrays import Array, Arrays, Sizes
 from capsnet_support.data.images import as_image_shape, flat_image_shape
 from capsnet_support.data.names import EXTRA_KEYS, usual_key
 from capsnet_support.messages import CapsNetError, note
@@ -35,11 +35,13 @@ def idx_path(folder: Path, stem: str) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def read_idx(folder: Path, stem: str) -> Array:
-    path = idx_path(folder, stem)
-    if path is None:
-        raise CapsNetError(f"{folder} has no {stem} or {stem}.gz; it needs the four IDX files")
-    return read_idx_file(path)
+def read_idx_folder(folder: Path) -> Arrays:
+    arrays = {}
+    for key, stem in IDX_FILES.items():
+        if not (path := idx_path(folder, stem)):
+            raise CapsNetError(f"{folder} has no {stem} or {stem}.gz; it needs the four IDX files")
+        arrays[key] = read_idx_file(path)
+    return arrays
 
 
 def read_idx_file(path: Path) -> Array:
@@ -49,9 +51,7 @@ def read_idx_file(path: Path) -> Array:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             magic = stream.read(4)
             if magic[:2] == b"\0\0" and magic[2:3] in IDX_OTHER_TYPES and len(magic) == 4:
-                raise CapsNetError(
-                    f"{path} is an IDX file of other numbers than bytes; use an .npz"
-                )
+                raise CapsNetError(f"{path} holds other numbers than bytes; use an .npz")
             if magic not in (b"\0\0\x08\x01", b"\0\0\x08\x03"):
                 raise ValueError("no IDX header")
             shape = np.frombuffer(stream.read(4 * magic[3]), ">u4").tolist()
@@ -76,9 +76,7 @@ def match_keys(saved_keys: Iterable[str], owner: object) -> tuple[dict[str, str]
     for key in saved_keys:
         usual = usual_key(key)
         if usual and keys.setdefault(usual, key) not in (key, usual):
-            raise CapsNetError(
-                f"{keys[usual]} and {key} in {owner} could both be {usual}; keep one"
-            )
+            raise CapsNetError(f"{keys[usual]} and {key} in {owner} could both be {usual}")
     splits = {key[2:] for key in keys if key not in EXTRA_KEYS} or {"train"}
     wanted = [f"{kind}_{split}" for split in sorted(splits) for kind in "xy"]
     if missing := [key for key in wanted if key not in keys]:
@@ -93,10 +91,7 @@ def read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], int]:
     else:  # versions 2 and 3 differ only in how a record's field names are encoded
         shape, _, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
-        raise CapsNetError(
-            f"{name} is an object array, which is never unpickled; "
-            "save it as a plain array of numbers or strings"
-        )
+        raise CapsNetError(f"{name} is an object array, which is never unpickled; save a plain one")
     return shape, math.prod(shape) * dtype.itemsize
 
 
@@ -132,7 +127,15 @@ def read_lone_array(path: Path) -> Array:
             return np.asarray(archive[archive.files[0]])
 
 
-def npz_sizes(path: Path) -> tuple[ImageShape, int] | None:
+def is_npz(path: Path) -> bool:
+    """By its name, or else as a zip of arrays."""
+    with contextlib.suppress(*NPZ_ERRORS), zipfile.ZipFile(path) as archive:
+        if any(name.endswith(".npy") for name in archive.namelist()):
+            return True
+    return path.suffix.lower() == ".npz" and path.is_file()
+
+
+def npz_sizes(path: Path) -> Sizes | None:
     """The training images' shape and about their number of classes, without unpacking a pixel."""
     with reading_arrays(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         keys, _ = match_keys(archive.files, path)
@@ -140,10 +143,8 @@ def npz_sizes(path: Path) -> tuple[ImageShape, int] | None:
         if "x_train" not in keys or not shapes[keys["y_train"]]:
             return None
         shape, classes = shapes[keys["x_train"]], len(np.unique(archive[keys["y_train"]], axis=0))
-    image_shape = (
-        flat_image_shape(shape[1]) if len(shape) == 2 else as_image_shape(shape, "x_train")
-    )
-    return (image_shape, classes) if image_shape else None
+    image = flat_image_shape(shape[1]) if len(shape) == 2 else as_image_shape(shape, "x_train")
+    return (image, classes) if image else None
 
 
 def read_npz(path: Path) -> dict[str, Array]:

@@ -41,9 +41,8 @@ def joined(count: int, pairs: Iterable[Pair]) -> Array:
 def groups_of(split: Split) -> Array:
     """The groups that the data records, joined where they hold exact copies of one image."""
     recorded = [] if split.groups is None else split.groups.tolist()
-    return joined(
-        len(split), [*pairs_sharing(recorded), *pairs_sharing(image_hashes(split.pixels))]
-    )
+    copies = pairs_sharing(image_hashes(split.pixels))
+    return joined(len(split), [*pairs_sharing(recorded), *copies])
 
 
 def groups_by_class(labels: Array, groups: Array) -> Counter[int]:
@@ -104,8 +103,5 @@ def validation_rows(train: Split, keep_copies_together: bool) -> Array:
 def hold_out_validation(train: Split, keep_copies_together: bool = True) -> tuple[Split, Split]:
     held = validation_rows(train, keep_copies_together)
     if not held.any():
-        raise CapsNetError(
-            "too few training images to validate on; a class needs at least two that differ, and "
-            "are not in one group"
-        )
+        raise CapsNetError("too few images to validate on; a class needs two unrelated ones")
     return train[~held], train[held]

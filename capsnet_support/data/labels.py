@@ -1,23 +1,89 @@
-"""Labels as they were saved, to class numbers: the data's own, or those of a run."""
+"""Labels as they were saved, to class numbers and names: the data's own, or those of a run."""
 
+import contextlib
+import functools
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
-from capsnet_support.arrays import Array
-from capsnet_support.data.class_names import (
-    as_names,
-    class_numbers,
-    listed,
-    natural_order,
-    numbered_classes,
-    one_spelling,
-)
+from capsnet_support.arrays import Array, Arrays
+from capsnet_support.data.names import SPLITS
 from capsnet_support.messages import CapsNetError
 from capsnet_support.run import Run
 
+# 3, -1.0, 3,0 and numpy's 3.000e+00. A comma before three digits may part thousands, and is text.
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)(e[-+]\d{1,3})?", re.ASCII | re.I)
 Labels = dict[str, Array]  # by split
+
+
+def numbered_classes(count: int) -> list[str]:
+    return [str(label) for label in range(count)]
+
+
+def natural_order(name: str) -> list[str]:
+    """Sort 2 before 10."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
+
+
+def as_names(array: Array) -> list[str]:
+    names = array.ravel().tolist()
+    return [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names]
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common. A single letter keeps its case."""
+    text = "".join(unicodedata.normalize("NFKC", name).replace("−", "-").split())
+    if NUMBER.fullmatch(text):
+        exact = f"{Decimal(text.replace(',', '.')):f}"
+        exact = exact.rstrip("0").removesuffix(".") if "." in exact else exact
+        return "0" if exact == "-0" else exact
+    return text.casefold() if len(text) > 1 else text
+
+
+def tidied(name: str) -> str:
+    """Without stray spaces, and a number without the decimals that a spreadsheet gave it."""
+    name = " ".join(composed(name).split())
+    has_spare_zeros = NUMBER.fullmatch(name) and re.search(r"[.,]0*$|[eE]", name)
+    return name_key(name) if has_spare_zeros else name
+
+
+def one_spelling(labels: Iterable[str]) -> dict[str, str]:
+    """Map each spelling to the commonest spelling of the same name."""
+    counts = Counter(labels)
+    chosen: dict[str, str] = {}
+    for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
+        chosen.setdefault(name_key(spelling), tidied(spelling))
+    return {spelling: chosen[name_key(spelling)] for spelling in counts}
+
+
+def class_numbers(labels: Iterable[str], names: list[str]) -> Array:
+    """Each label's place among the names, or -1. An exact spelling comes first."""
+    by_key = {name_key(name): number for number, name in reversed(list(enumerate(names)))}
+    exact = {name: number for number, name in enumerate(names)}
+
+    @functools.cache
+    def number(label: str) -> int:
+        return exact.get(label, by_key.get(name_key(label), -1))
+
+    return np.array([number(label) for label in labels], np.int64)
+
+
+def listed(names: Iterable[object]) -> str:
+    """For a message, with the middle left out of a long list."""
+    shown = [str(name) for name in names]
+    if len(shown) > 30:
+        shown[20:-3] = ["…"]
+    return f"[{', '.join(shown)}]"
 
 
 class Classes(NamedTuple):
@@ -44,10 +110,7 @@ def as_labels(labels: Array, name: str) -> Array:
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         labels = labels.argmax(axis=1)
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) > 1).any():
-        raise CapsNetError(
-            f"{name} marks several labels for an image, as a multi-label set does, and the network "
-            "takes one; to tell one class from the rest, save its column alone"
-        )
+        raise CapsNetError(f"{name} marks several labels for an image, and the network takes one")
     if labels.ndim != 1:
         raise CapsNetError(f"{name}, of shape {labels.shape}, is not a list, a column or one-hot")
     values = labels.astype(np.float64)
@@ -74,8 +137,7 @@ def are_words(saved: Labels) -> bool:
     is_named = {split: each.dtype.kind in "SU" for split, each in saved.items()}
     if len(kinds := {named: split for split, named in is_named.items()}) > 1:
         raise CapsNetError(
-            f"y_{kinds[True]} holds names and y_{kinds[False]} numbers; "
-            "give class numbers in both, or names"
+            f"y_{kinds[True]} holds names and y_{kinds[False]} numbers; use one kind"
         )
     return all(is_named.values())
 
@@ -109,10 +171,7 @@ def from_numbers(saved: Labels, given: list[str] | None, usual_first: int = 0) -
         names = given
     for split, each in labels.items():
         if each.max() - first >= len(names):
-            raise CapsNetError(
-                f"label {each.max()} in y_{split} is out of range for the {len(names)} classes of "
-                "the data"
-            )
+            raise CapsNetError(f"label {each.max()} in y_{split} is out of range for its classes")
     return Classes({split: each - first for split, each in labels.items()}, names, first)
 
 
@@ -137,8 +196,7 @@ def bare_numbers_of_run(saved: Labels, run: Run, as_in_fit: bool) -> Classes:
     if is_counted and is_named and (by_name != used - first).any() and not as_in_fit:
         raise CapsNetError(
             f"the labels {listed(used)} could be the checkpoint's class names "
-            f"{listed(run.class_names)} or their places; save the labels as strings, or with "
-            "class_names"
+            f"{listed(run.class_names)} or their places; save them as strings, or add class_names"
         )
     numbers = used - first if is_counted else by_name
     found = {split: numbers[np.searchsorted(used, each)] for split, each in labels.items()}
@@ -160,3 +218,14 @@ def classes_of_run(
         raise OtherClassesError(own.names, run)
     labels = {split: numbers[each] for split, each in own.labels.items()}
     return Classes(labels, run.class_names, own.first_label)
+
+
+def checked_classes(arrays: Arrays, run: Run | None, any_classes: bool = False) -> Classes:
+    """A run's classes, if there is a run. Only with `any_classes` may they be others."""
+    saved = {split: arrays[f"y_{split}"] for split in SPLITS if f"y_{split}" in arrays}
+    given = as_names(arrays["class_names"]) if "class_names" in arrays else None
+    stated_first = int(arrays["first_label"].any()) if "first_label" in arrays else None
+    if run:
+        with contextlib.suppress(OtherClassesError) if any_classes else contextlib.nullcontext():
+            return classes_of_run(saved, given, run, stated_first, as_in_fit=any_classes)
+    return own_classes(saved, given, stated_first or 0)

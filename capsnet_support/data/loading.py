@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capsnet_support.arrays import Array, ImageShape
-from capsnet_support.data.class_names import as_names
+from capsnet_support.arrays import Array, Arrays, Sizes
+from capsnet_support.data import published
 from capsnet_support.data.dataset import Dataset, Split
-from capsnet_support.data.discovery import Arrays, no_set_here, set_in_folder, set_of_file
-from capsnet_support.data.formats import IDX_FILES, match_keys, npz_sizes, read_npz
+from capsnet_support.data.formats import IDX_FILES, is_npz, match_keys, npz_sizes, read_npz
 from capsnet_support.data.groups import hold_out_validation
 from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
-from capsnet_support.data.labels import Classes, OtherClassesError, classes_of_run, own_classes
-from capsnet_support.data.named_sets import BUNDLED, DOWNLOADS, bundled_digits, download
+from capsnet_support.data.labels import (
+    Classes,
+    as_names,
+    checked_classes,
+)
 from capsnet_support.data.names import SPLITS
 from capsnet_support.data.network_form import in_form_of
-from capsnet_support.file_kinds import other_than_npz
-from capsnet_support.messages import CapsNetError, note
+from capsnet_support.messages import CapsNetError, command, note
 from capsnet_support.run import Run
 
 IN_MEMORY = "arrays in memory"  # the source of data that came from no file
@@ -43,7 +44,7 @@ def plain_array(values: ArrayLike) -> Array:
     return np.array(array.tolist()) if array.dtype.hasobject else array
 
 
-def given_arrays(source: Any) -> dict[str, Array]:
+def given_arrays(source: Any) -> Arrays:
     """Key the arrays that a program passed as an .npz keys them."""
     if isinstance(source, tuple | list) and len(source) == 2:
         first, second = source
@@ -59,38 +60,35 @@ def given_arrays(source: Any) -> dict[str, Array]:
     return {key: plain_array(source[saved]) for key, saved in keys.items()}
 
 
-def read_source(source: Source) -> tuple[str, dict[str, Array]]:
+def read_source(source: Source) -> tuple[str, Arrays]:
     """Return where the data can be found again, and its arrays."""
     if not isinstance(source, str | os.PathLike):
         return IN_MEMORY, given_arrays(source)
     if source == IN_MEMORY:
         raise CapsNetError("this run was trained on arrays in memory; give it the data (--data)")
-    if source == BUNDLED:
-        return BUNDLED, read_npz(bundled_digits())
-    path = download(str(source)) if source in DOWNLOADS else Path(source).expanduser().resolve()
-    origin = str(source if source in DOWNLOADS else path)
+    if source == published.BUNDLED:
+        return published.BUNDLED, read_npz(published.bundled_digits())
+    is_named = source in published.DOWNLOADS
+    path = published.download(str(source)) if is_named else Path(source).expanduser().resolve()
+    origin = str(source if is_named else path)
     if not path.exists():
-        raise CapsNetError(
-            f"no data at {source}; --data takes {', '.join(DOWNLOADS)}, mnist-5k, or a path"
-        )
-    if found := set_in_folder(path) if path.is_dir() else set_of_file(path):
+        raise CapsNetError(f"no data at {source}; give mnist, fashion-mnist, mnist-5k or a path")
+    if found := published.set_in_folder(path) if path.is_dir() else published.set_of_file(path):
         return origin, found.read()
-    if path.is_dir():
-        raise no_set_here(path)
-    if kind := other_than_npz(path):
-        raise CapsNetError(f"{path} is {kind}")
+    if not is_npz(path):
+        prepare = command("prepare", path, "--output", "data.npz")
+        raise CapsNetError(f"{path} is no .npz, and no set that docs/data.md lists; try: {prepare}")
     return origin, read_npz(path)
 
 
-def sizes_in_header(source: Source) -> tuple[ImageShape, int] | None:
+def sizes_in_header(source: Source) -> Sizes | None:
     """The image shape and the number of classes, if the source is one .npz that tells them."""
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    if not (path and path.is_file()) or set_of_file(path) or other_than_npz(path):
-        return None
-    return npz_sizes(path.resolve())
+    is_one_npz = path and is_npz(path) and not published.set_of_file(path)
+    return npz_sizes(path) if path and is_one_npz else None
 
 
-def checked_pixels(arrays: Arrays, run: Run | None) -> dict[str, Array]:
+def checked_pixels(arrays: Arrays, run: Run | None) -> Arrays:
     """The images of each split that the arrays have."""
     splits = [split for split in SPLITS if f"x_{split}" in arrays]
     flat_shape = run.image_shape if run else None
@@ -100,30 +98,10 @@ def checked_pixels(arrays: Arrays, run: Run | None) -> dict[str, Array]:
         refuse_volumes(shape, f"x_{splits[0]}")
     for split, images in pixels.items():
         if images.shape[1:] != shape:
-            owner = (
-                "the checkpoint; prepare --like brings data to that" if run else f"x_{splits[0]}"
-            )
-            raise CapsNetError(
-                f"images of {images.shape[1:]} in x_{split} do not fit the {shape} of {owner}"
-            )
+            owner = "the checkpoint; see prepare --like" if run else f"x_{splits[0]}"
+            raise CapsNetError(f"x_{split}'s {images.shape[1:]} do not fit the {shape} of {owner}")
         check_counts(images, np.atleast_1d(arrays[f"y_{split}"]), split)
     return pixels
-
-
-def checked_classes(arrays: Arrays, run: Run | None, any_classes: bool = False) -> Classes:
-    """A run's classes, if there is a run. Only with `any_classes` may they be others."""
-    saved = {split: arrays[f"y_{split}"] for split in SPLITS if f"y_{split}" in arrays}
-    given = as_names(arrays["class_names"]) if "class_names" in arrays else None
-    stated_first = int(arrays["first_label"].any()) if "first_label" in arrays else None
-    if run:
-        try:
-            classes = classes_of_run(saved, given, run, stated_first, as_in_fit=any_classes)
-        except OtherClassesError:
-            if not any_classes:
-                raise
-        else:
-            return classes
-    return own_classes(saved, given, stated_first or 0)
 
 
 def stated_pixel_range(arrays: Arrays) -> list[float] | None:
@@ -146,11 +124,7 @@ def names_by_image(arrays: Arrays, kind: str, split: str) -> Array:
 
 
 def as_dataset(
-    origin: str,
-    arrays: Arrays,
-    pixels: dict[str, Array],
-    classes: Classes,
-    keep_copies_together: bool = True,
+    origin: str, arrays: Arrays, pixels: Arrays, classes: Classes, keep_copies: bool = True
 ) -> Dataset:
     splits = {}
     for name, images in pixels.items():
@@ -160,13 +134,11 @@ def as_dataset(
     nothing = next(iter(splits.values()))[np.array([], int)]
     train, validation, test = (splits.get(name, nothing) for name in SPLITS)
     if len(train) and not len(validation):
-        train, validation = hold_out_validation(train, keep_copies_together)
+        train, validation = hold_out_validation(train, keep_copies)
     return Dataset(origin, train, validation, test, classes.names, classes.first_label)
 
 
-def as_stored_run_read_it(
-    origin: str, arrays: Arrays, pixels: dict[str, Array], run: Run
-) -> Dataset | None:
+def as_stored_run_read_it(origin: str, arrays: Arrays, pixels: Arrays, run: Run) -> Dataset | None:
     """The data that a run trained on, with its split and classes, if these arrays are that data."""
     for ignored in map(set, [[], *run.unread_arrays]):
         if ignored <= arrays.keys():
@@ -198,8 +170,6 @@ def load_data(source: Source, run: Run | None = None, any_classes: bool = False)
             pixel_range = run.pixel_range
     data = as_dataset(origin, arrays, pixels, checked_classes(arrays, run, any_classes))
     white = white_of(arrays["x_train"]) if "train" in pixels else 255
-    is_cropped = bool(np.any(arrays.get("cropped")))
-    was_flat = not run and np.ndim(arrays.get("x_train", 0)) == 2
-    return replace(
-        data, pixel_range=pixel_range, is_cropped=is_cropped, white=white, was_flat=was_flat
-    )
+    cropped = bool(np.any(arrays.get("cropped")))
+    flat = not run and np.ndim(arrays.get("x_train", 0)) == 2
+    return replace(data, pixel_range=pixel_range, is_cropped=cropped, white=white, was_flat=flat)

@@ -10,15 +10,7 @@ import numpy as np
 from capsnet_support.arrays import MNIST_SHAPE, Array
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.extras import require
-from capsnet_support.pictures.kinds import (
-    DARK,
-    LIGHT,
-    STROKES,
-    is_mnist_form,
-    is_on_plain_background,
-    sample_of,
-    shades,
-)
+from capsnet_support.pictures import kinds
 from capsnet_support.run import Run
 
 
@@ -29,27 +21,28 @@ def takes_mnist_form(run: Run) -> bool:
 def have_other_background(pixels: Array, run: Run) -> Array:
     """Whether each image is on a background that the network has never seen."""
     if takes_mnist_form(run):
-        return shades(pixels) > DARK
+        return kinds.shades(pixels) > kinds.DARK
     if run.ground not in ("dark", "light") or run.settings.stem == "pretrained":
         return np.zeros(len(pixels), bool)
-    is_other = shades(pixels) > LIGHT if run.ground == "dark" else shades(pixels) < DARK
+    shades = kinds.shades(pixels)
+    is_other = shades > kinds.LIGHT if run.ground == "dark" else shades < kinds.DARK
     for row in np.flatnonzero(is_other):
         image = pixels[row]
         is_grey = (image == image[..., :1]).all()  # a negative would change a colour's hue
-        is_other[row] = is_grey and is_on_plain_background(image)
+        is_other[row] = is_grey and kinds.is_on_plain_background(image)
     return is_other
 
 
 def needs_converting(data: Dataset, run: Run) -> bool:
     """Whether a whole new data set is strokes on another background than the network's."""
-    is_other = have_other_background(sample_of(data.train.pixels), run)
-    return bool(is_other.mean() > 0.9 and data.kind.content == STROKES)
+    is_other = have_other_background(kinds.sample_of(data.train.pixels), run)
+    return bool(is_other.mean() > 0.9 and data.kind.content == kinds.STROKES)
 
 
 def as_mnist_digit(image: Array) -> Array:
     """A digit on paper, prepared as the predict command prepares it. A blank one is black."""
     grey = np.rint(image[..., 0]).astype(np.uint8)
-    if is_mnist_form(255 - grey):  # a plain negative needs no optional library
+    if kinds.is_mnist_form(255 - grey):  # a plain negative needs no optional library
         return 255 - grey[..., None]
     require("pictures")
     from capsnet_support.pictures import decode, fit_to_network
@@ -68,7 +61,5 @@ def in_network_form(pixels: Array, run: Run) -> Array:
 
 
 def in_form_of(data: Dataset, run: Run) -> Dataset:
-    train, validation, test = (
-        replace(split, pixels=in_network_form(split.pixels, run)) for split in data.splits
-    )
-    return replace(data, train=train, validation=validation, test=test)
+    splits = [replace(each, pixels=in_network_form(each.pixels, run)) for each in data.splits]
+    return replace(data, train=splits[0], validation=splits[1], test=splits[2])

@@ -22,17 +22,8 @@ from capsnet_support.tf1 import tf, tf2
 
 MESSAGE_WORDS = 2**17  # of 8 bytes; a collective has one fixed shape
 APART = {"collective_graph_key": 2}  # from the loop's own sums
-RUN_PROGRESS = (
-    "step",
-    "seconds",
-    "epoch_loss_sum",
-    "epoch_accuracy_sum",
-    "best_loss",
-    "best",
-    "latest",
-    "history",
-    "at_chance",
-)
+RUN_PROGRESS = ["step", "seconds", "epoch_loss_sum", "epoch_accuracy_sum", "history"]
+RUN_PROGRESS += ["best_loss", "best", "latest", "at_chance"]
 LOST_PEER = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,
@@ -75,9 +66,7 @@ def wait_for(addresses: list[str]) -> None:
                 break
             except OSError as error:
                 if time.monotonic() > deadline:
-                    raise CapsNetError(
-                        f"the worker at {address} does not answer ({error})"
-                    ) from error
+                    raise CapsNetError(f"the worker at {address} does not answer") from error
                 time.sleep(0.2)
 
 
@@ -104,9 +93,8 @@ class Cluster(Replicas):
             self.heartbeat = self.collective(1, impatient(experimental=APART))
             self.numbers = self.collective(self.workers)
             self.words = self.collective(MESSAGE_WORDS)
-        self.config = self.distribution.update_config_proto(
-            tf.ConfigProto(allow_soft_placement=True, device_count={"GPU": gpus})
-        )
+        config = tf.ConfigProto(allow_soft_placement=True, device_count={"GPU": gpus})
+        self.config = self.distribution.update_config_proto(config)
         try:
             self.server = tf.distribute.Server(spec, job, task, "grpc", self.config)
         except tf.errors.OpError as error:
@@ -150,9 +138,8 @@ class Cluster(Replicas):
         terms = {"the data": data, "their parts": run.parts, **flags}
         progress = {name: getattr(run, name) for name in RUN_PROGRESS}
         own = json.dumps([terms, run.check, progress]).encode()
-        (agreed, check, progress), *others = (
-            json.loads(self.bytes_of(index, own)) for index in range(self.workers)
-        )
+        answers = [json.loads(self.bytes_of(index, own)) for index in range(self.workers)]
+        (agreed, check, progress), *others = answers
         for index, (theirs, their_check, _) in enumerate(others, 1):
             disputed = [
                 f"{name} ({value} and {theirs.get(name)})" if name.startswith("--") else name

@@ -2,9 +2,11 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from typing import Self
 
+from capsnet_support.arrays import Sizes
 from capsnet_support.attaching.parts import Parts
 from capsnet_support.attaching.script import Script
 from capsnet_support.messages import CapsNetError
@@ -16,16 +18,7 @@ from capsnet_support.tf1 import ops_leading_to, tf
 MOST_GB = 16.0
 TENSORFLOW_GB = 0.8
 # These hand their input on, or take its place, and so need no memory of their own.
-WITHOUT_COPY = (
-    "Identity",
-    "Reshape",
-    "ExpandDims",
-    "Squeeze",
-    "Switch",
-    "Merge",
-    "Slice",
-    "BiasAdd",
-)
+WITHOUT_COPY = re.compile("Identity|Reshape|ExpandDims|Squeeze|Switch|Merge|Slice|BiasAdd")
 
 
 def default_limit_gb() -> float:
@@ -54,15 +47,8 @@ class Footprint:
     at_once: int  # for each image: the inputs and outputs of the largest op
 
     @classmethod
-    def of(
-        cls,
-        script: Script,
-        settings: Settings,
-        sizes: tuple[tuple[int, ...], int],
-        parts: Parts,
-        fast: bool,
-    ) -> Self:
-        """`sizes` are the image's shape and the number of classes. Building allocates nothing."""
+    def of(cls, script: Script, settings: Settings, sizes: Sizes, parts: Parts, fast: bool) -> Self:
+        """Building the graph allocates nothing."""
         with tf.Graph().as_default() as graph, plain_ops():
             tensors = script.build_graph(settings, *sizes, fast=fast, parts=parts, optimiser=False)
             trained = sum(each.shape.num_elements() for each in tf.trainable_variables())
@@ -70,7 +56,7 @@ class Footprint:
             learning = {each.op for each in tf.trainable_variables()}
         used, for_gradients, at_once = ops_leading_to(tensors["loss"]), 0, 0
         for op in filter(used.__contains__, graph.get_operations()):
-            made = 0 if op.type in WITHOUT_COPY else sum(map(values_per_image, op.outputs))
+            made = 0 if WITHOUT_COPY.fullmatch(op.type) else sum(map(values_per_image, op.outputs))
             at_once = max(at_once, made + sum(map(values_per_image, op.inputs)))
             if any(each.op in learning for each in op.inputs):
                 learning.add(op)

@@ -2,15 +2,15 @@
 
 import shutil
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
 
+from capsnet_support.attaching.script import Script
+from capsnet_support.attaching.source import Built
 from capsnet_support.messages import CapsNetError
 from capsnet_support.run import Run
 from capsnet_support.settings import Settings
-from capsnet_support.tf1 import Tensors, tf, tf2
+from capsnet_support.tf1 import Feed, tf, tf2
 
-Feed = dict[tf.Tensor, Any]
+Build = Callable[..., Built]  # the script's `build_graph`, for a run's sizes and parts
 
 
 def gpu_names() -> list[str]:
@@ -32,10 +32,8 @@ def describe_devices(count: int) -> str:
         return used + (f"; --devices {len(names)} would use all" if count < len(names) else "")
     cpu = "the CPU" if count == 1 else f"{count} logical devices of the CPU"
     if shutil.which("nvidia-smi"):
-        return (
-            f"{cpu}; NVIDIA's driver is here, but TensorFlow sees no GPU; "
-            "TF_CPP_MIN_LOG_LEVEL=0 shows why"
-        )
+        cpu += "; NVIDIA's driver is here, but"
+        return f"{cpu} TensorFlow sees no GPU; TF_CPP_MIN_LOG_LEVEL=0 shows why"
     return f"{cpu}; TensorFlow sees no GPU"
 
 
@@ -56,25 +54,13 @@ class Strategy:
         return describe_devices(self.devices)
 
     def check_batch_size(self, batch_size: int) -> None:
-        if batch_size < self.devices * self.workers:
-            raise CapsNetError(
-                f"{self.devices * self.workers} devices cannot divide batches of {batch_size}; "
-                "--batch-size is the whole batch, so raise it or use fewer"
-            )
+        if batch_size < (count := self.devices * self.workers):
+            raise CapsNetError(f"{count} devices cannot divide --batch-size, the whole batch")
 
-    def training_graph(
-        self, build: Callable[..., Tensors], step: Callable[..., tf.Operation], settings: Settings
-    ) -> Tensors:
-        """`build` and `step` are the script's `build_graph` and `training_step`."""
-        return build(settings)
-
-    def for_the_loop(self, net: SimpleNamespace, tensors: Tensors) -> SimpleNamespace:
-        """`net` is what the script's `build_network` returned."""
-        return net
-
-    def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        """Of a training step's whole batch."""
-        return tensors["loss"], tensors["accuracy"]
+    def training_graph(self, build: Build, script: Script, settings: Settings) -> Built:
+        tensors = build(settings)
+        self.loss, self.accuracy = tensors["loss"], tensors["accuracy"]  # of a step's whole batch
+        return tensors
 
     def shard(self, feed: Feed) -> Feed:
         return feed

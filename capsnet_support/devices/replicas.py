@@ -8,16 +8,19 @@ checkpoints are one device's.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 
-from capsnet_support.devices.one_device import Feed, Strategy, gpu_names
+from capsnet_support.attaching.script import Script
+from capsnet_support.attaching.source import Built
+from capsnet_support.devices.one_device import Build, Strategy, gpu_names
 from capsnet_support.messages import CapsNetError
-from capsnet_support.model.batch_statistics import SHARD, Shard
+from capsnet_support.model.deep_stem import SHARD, Shard
+from capsnet_support.model.layers import KEPT
+from capsnet_support.model.muon import Gradients
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.settings import Settings
-from capsnet_support.tf1 import Tensors, tf, tf2
+from capsnet_support.tf1 import Feed, Tensors, tf, tf2
 
 
 class Replicas(Strategy):
@@ -25,30 +28,32 @@ class Replicas(Strategy):
 
     def __init__(self, devices: int) -> None:
         self.devices, kind = devices, "GPU" if gpu_names() else "CPU"
-        self.config = tf.ConfigProto(
-            allow_soft_placement=True, device_count={"GPU": 0, kind: devices}
-        )
+        counts = {"GPU": 0, kind: devices}
+        self.config = tf.ConfigProto(allow_soft_placement=True, device_count=counts)
         names = [f"/{kind}:{index}" for index in range(devices)]
         with tf.Graph().as_default():
-            self.distribution = tf2.distribute.MirroredStrategy(
-                names, tf2.distribute.ReductionToOneDevice()
-            )
+            reduction = tf2.distribute.ReductionToOneDevice()
+            self.distribution = tf2.distribute.MirroredStrategy(names, reduction)
 
     def sum_over_replicas(self, replica: Callable[[], tf.Tensor]) -> tf.Tensor:
         """Build `replica` on each device, and sum what they return on the first."""
-        first_device = self.distribution.extended.worker_devices[0]
-        total = self.distribution.extended.reduce_to(
-            "SUM", self.distribution.run(replica), first_device
-        )
+        extended, results = self.distribution.extended, self.distribution.run(replica)
+        total = extended.reduce_to("SUM", results, extended.worker_devices[0])
         return self.distribution.experimental_local_results(total)[0]
 
-    def training_graph(
-        self, build: Callable[..., Tensors], step: Callable[..., tf.Operation], settings: Settings
-    ) -> Tensors:
+    def training_graph(self, build: Build, script: Script, settings: Settings) -> Built:
+        def optimise(_: tf.Tensor, rate: tf.Tensor) -> tf.Operation:
+            gradients = self.summed_gradients(build, settings)
+            return script.training_step(self.loss, rate, settings, gradients)
+
+        self.tensors = build(settings, optimiser=optimise)  # it scores, and holds the variables
+        return self.tensors
+
+    def summed_gradients(self, build: Build, settings: Settings) -> Gradients:
         replicas, graph = self.devices * self.workers, tf.get_default_graph()
-        self.tensors = build(settings, optimiser=False)  # it scores, and holds the variables
         self.replicas: list[tuple[Tensors, Shard]] = []
-        variables, from_weights = tf.global_variables(), tf.get_collection(FROM_WEIGHTS)
+        variables = tf.global_variables()
+        unshared = {key: tf.get_collection(key) for key in (FROM_WEIGHTS, KEPT)}
         of_shard = replace(settings, batch_size=math.ceil(settings.batch_size / replicas))
         trained: list[tf.Variable] = []
         scopes: list[str] = []
@@ -75,25 +80,17 @@ class Replicas(Strategy):
         *flat, scores = tf.split(sums, [*(math.prod(each.shape) for each in trained), 2])
         self.loss, self.accuracy = scores[0], scores[1]
         # Scoring needs none of the replicas, and one of them suffices to move the statistics.
-        graph.get_collection_ref(FROM_WEIGHTS)[:] = from_weights
+        for key, collection in unshared.items():
+            graph.get_collection_ref(key)[:] = collection
         updates = graph.get_collection_ref(tf.GraphKeys.UPDATE_OPS)
         updates[:] = [each for each in updates if each.name.startswith(scopes[0])]
-        pairs = [
-            (tf.reshape(gradient, weight.shape), weight)
-            for gradient, weight in zip(flat, trained, strict=True)
-        ]
-        training_op = step(self.loss, self.tensors["learning_rate"], settings, pairs)
-        return self.tensors | {"training_op": training_op}
-
-    def for_the_loop(self, net: SimpleNamespace, tensors: Tensors) -> SimpleNamespace:
-        return SimpleNamespace(**vars(net) | {"training_op": tensors["training_op"]})
-
-    def loss_and_accuracy(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.loss, self.accuracy
+        return [(tf.reshape(g, w.shape), w) for g, w in zip(flat, trained, strict=True)]
 
     def shard(self, feed: Feed) -> Feed:
         """Cut the feed of the whole batch into one for this machine's replicas."""
         values = {name: feed[each] for name, each in self.tensors.items() if each in feed}
+        if len(values) < len(feed):
+            raise CapsNetError("on several devices, each tensor that the loop feeds needs a name=")
         images, rate = len(values["X"]), self.tensors["learning_rate"]
         shards = np.array_split(np.arange(images), self.devices * self.workers)
         sharded = {rate: values["learning_rate"]}

@@ -1,18 +1,22 @@
-"""DINOv2-small (Oquab and others, 2023), a vision transformer, frozen.
+"""The pretrained stem: DINOv2-small (Oquab and others, 2023), a vision transformer, frozen.
 
 Axes: B images, T tokens (one for the class, and one for each 14×14 patch), D = 384 values.
 The variables have the names of the published weights, after "backbone/".
 """
 
 import math
+from dataclasses import dataclass
 
 from capsnet_support.messages import CapsNetError
+from capsnet_support.model.layers import keep, variable
 from capsnet_support.tf1 import tf, tf2
 
 WIDTH, LAYERS, HEADS, PATCH = 384, 12, 6, 14
 FEWEST_PATCHES, MOST_PATCHES = 8, 14  # along the longer side
 SIDE = PATCH * MOST_PATCHES
 PIXEL_MEAN, PIXEL_STDDEV = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as it learned
+OFFSET = 1.0  # u and −u are equally long, so on centred features opposite classes would look alike
+SCALE = 0.2  # keeps the primary capsules off squash's flat end
 
 
 def patch_grid(height: int, width: int) -> tuple[int, int]:
@@ -22,10 +26,7 @@ def patch_grid(height: int, width: int) -> tuple[int, int]:
 
 
 def frozen(name: str, *shape: int) -> tf.Variable:
-    zeros = tf.zeros_initializer()
-    return tf.get_variable(
-        f"backbone/{name}", shape, None, zeros, trainable=False, use_resource=False
-    )
+    return variable(f"backbone/{name}", shape, tf.zeros_initializer(), trainable=False)
 
 
 def linear(tokens: tf.Tensor, units: int, name: str) -> tf.Tensor:
@@ -88,3 +89,28 @@ def image_features(X: tf.Tensor) -> tf.Tensor:
         tokens = block(tokens, f"encoder.layer.{number}")
     tokens = layer_norm(tokens, "layernorm")
     return tf.concat([tokens[:, 0], tf.reduce_mean(tokens[:, 1:], axis=1)], axis=1)
+
+
+@dataclass(frozen=True)
+class FrozenFeatures:
+    """A graph has one if it has a backbone. Training computes the features once, and feeds them."""
+
+    features: tf.Tensor
+    mean: tf.Variable
+    stddev: tf.Variable
+
+
+def frozen_features(graph: tf.Graph) -> FrozenFeatures | None:
+    return next(iter(graph.get_collection(FrozenFeatures)), None)
+
+
+def stem(X: tf.Tensor) -> tf.Tensor:
+    """Images to a frozen backbone's [B, 768], which make 96 capsules of 8."""
+    features = keep(tf.identity(image_features(X), name="features"))
+    count = features.shape[1]
+    mean = variable("feature_statistics/mean", [count], tf.zeros_initializer(), trainable=False)
+    stddev = variable("feature_statistics/stddev", [count], tf.ones_initializer(), trainable=False)
+    tf.add_to_collection(FrozenFeatures, FrozenFeatures(features, mean, stddev))
+    # Dropout is fed, so that the step's number decides it and a resumed run is exact.
+    dropout = keep(tf.placeholder_with_default(tf.ones([1, count]), [None, count], name="dropout"))
+    return SCALE * (dropout * (features - mean) / stddev + OFFSET)

@@ -3,23 +3,23 @@
 Axes: B images, H rows, W columns, M maps.
 """
 
+import math
 from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
 
-from capsnet_support.model.batch_statistics import batch_norm, count_images
-from capsnet_support.model.layers import (
-    Layer,
-    convolve_directly,
-    glorot_kernel,
-    padding_of,
-    variable,
-)
+from capsnet_support.model import layers
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import depends_on, tf
 
+# TensorFlow 2.12 normalises bfloat16 only on some CPUs.
+FUSES_BFLOAT16 = not tf.__version__.startswith("2.12.")
 MUON_KERNELS, STEM_INPUTS = "muon_kernels", "stem_inputs"  # collections
 NOT_TRAINING = "feed is_training: True with training_op, or the deep stem keeps no batch statistics"
 LAST_SCALE = 0.5  # keeps the primary capsules short enough that no class capsule starts saturated
 EPSILON = 1e-3
+ZEROS = tf.zeros_initializer()
 REMEMBERED_IMAGES = 2000  # by the running statistics
 SMALLEST_GRID = 4  # a layer is padded where it would leave less
 CORE = (  # the window's side, the maps, whether it is always padded, and whether it pools
@@ -30,6 +30,51 @@ CORE = (  # the window's side, the maps, whether it is always padded, and whethe
     (3, 128, False, False),
     (3, 128, False, False),
 )
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A replica's part of a step's batch."""
+
+    fraction: tf.Tensor
+    whole_batch: tf.Tensor  # the images of all the replicas
+
+
+SHARD: ContextVar[Shard | None] = ContextVar("shard", default=None)  # while a replica is built
+
+
+def count_images(X: tf.Tensor) -> tf.Tensor:
+    """In the whole batch, even if `X` is only a shard of it."""
+    shard = SHARD.get()
+    return shard.whole_batch if shard else tf.cast(tf.shape(X)[0], tf.float32)
+
+
+def all_reduce(own: tf.Tensor) -> tf.Tensor:
+    """The sum over the replicas. The strategy's own has no gradient on TensorFlow 1's variables."""
+
+    def summed(value: tf.Tensor) -> tf.Tensor:
+        return tf.distribute.get_replica_context().merge_call(
+            lambda strategy, values: strategy.extended.reduce_to("SUM", values, values), (value,)
+        )
+
+    # Every replica's loss depends on the sum, so its gradient is summed too.
+    zeros_with_gradient = tf.custom_gradient(lambda value: (tf.zeros_like(value), summed))
+    return tf.stop_gradient(summed(own)) + zeros_with_gradient(own)
+
+
+def batch_norm(maps: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> Any:
+    """As `tf.nn.fused_batch_norm`, by the statistics of the whole batch."""
+    if not (shard := SHARD.get()):
+        values = maps if FUSES_BFLOAT16 else tf.cast(maps, tf.float32)
+        normalised, mean, variance = tf.nn.fused_batch_norm(values, scale, bias, epsilon=epsilon)
+        return tf.cast(normalised, maps.dtype), mean, variance
+    values = tf.cast(maps, tf.float32)  # B,H,W,M
+    moments = tf.stack([tf.reduce_mean(each, [0, 1, 2]) for each in (values, tf.square(values))])
+    moments = all_reduce(shard.fraction * moments)
+    mean, variance = moments[0], moments[1] - tf.square(moments[0])
+    normalised = tf.nn.batch_normalization(values, mean, variance, bias, scale, epsilon)
+    count = shard.whole_batch * math.prod(maps.shape[1:3])
+    return tf.cast(normalised, maps.dtype), mean, variance * count / tf.maximum(count - 1, 1)
 
 
 def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool) -> tf.Tensor:
@@ -45,14 +90,14 @@ def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool
         inputs: tf.Tensor, name: str, side: int, filters: int, padding: str,
         strides: Sequence[int] = (1, 1), pooled: bool = False, scale: float = 1.0,
     ) -> tf.Tensor:  # fmt: skip
-        kernel = glorot_kernel(name, [side, side, inputs.shape[3], filters], settings)
+        kernel = layers.glorot_kernel(name, [side, side, inputs.shape[3], filters], settings)
         if inputs is not first_inputs:
             tf.add_to_collection(MUON_KERNELS, kernel)
-        maps = convolve_directly(inputs, tf.cast(kernel, inputs.dtype), strides, padding)
+        maps = layers.convolve_directly(inputs, tf.cast(kernel, inputs.dtype), strides, padding)
         maps = tf.nn.max_pool2d(maps, 2, 2, "VALID") if pooled else maps
         maps = tf.nn.relu(normalise(maps, name, scale, is_training, update_rate), name=name)
-        zeros = padding_of(inputs, [side, side], strides, padding)
-        return Layer(inputs, maps, kernel, "relu", strides, zeros, pooled, scale).record()
+        zeros = layers.padding_of(inputs, [side, side], strides, padding)
+        return layers.Layer(inputs, maps, kernel, "relu", strides, zeros, pooled, scale).record()
 
     halvings = 0
     while max(maps.shape[1:3]) > settings.stem_side:
@@ -61,10 +106,8 @@ def feature_maps(X: tf.Tensor, settings: Settings, is_training: tf.Tensor | bool
         maps = layer(maps, f"down{halvings}", 3, 16 if halvings == 1 else 32, "SAME", strides)
     for number, (side, filters, always_padded, pooled) in enumerate(CORE, 1):
         is_padded = always_padded or min(maps.shape[1:3]) - (side - 1) < SMALLEST_GRID
-        padding, scale = (
-            "SAME" if is_padded else "VALID",
-            LAST_SCALE if number == len(CORE) else 1.0,
-        )
+        padding = "SAME" if is_padded else "VALID"
+        scale = LAST_SCALE if number == len(CORE) else 1.0
         maps = layer(maps, f"stem{number}", side, filters, padding, pooled=pooled, scale=scale)
     return tf.cast(maps, tf.float32)
 
@@ -75,7 +118,7 @@ def statistics_update_rate(X: tf.Tensor, is_training: tf.Tensor | bool) -> tf.Te
     They follow about the last quarter of the images seen. A fixed rate would leave them stale
     throughout a short run.
     """
-    seen = variable("stem_statistics/images_seen", [], tf.zeros_initializer(), trainable=False)
+    seen = layers.variable("stem_statistics/images_seen", [], ZEROS, trainable=False)
     images = count_images(X)
     update_rate = images / (images + tf.minimum(seen / 4, REMEMBERED_IMAGES))
     if is_training is not False:
@@ -92,9 +135,9 @@ def normalise(
 ) -> tf.Tensor:
     """Batch normalisation. Outside training, an image's result does not depend on its batch."""
     shape = maps.shape[-1:]  # M
-    bias = variable(f"{name}/bias", shape, tf.zeros_initializer())
-    mean = variable(f"{name}/mean", shape, tf.zeros_initializer(), trainable=False)
-    variance = variable(f"{name}/variance", shape, tf.ones_initializer(), trainable=False)
+    bias = layers.variable(f"{name}/bias", shape, ZEROS)
+    mean = layers.variable(f"{name}/mean", shape, ZEROS, trainable=False)
+    variance = layers.variable(f"{name}/variance", shape, tf.ones_initializer(), trainable=False)
 
     def by_running_statistics(maps: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
         factor = scale * tf.rsqrt(variance + EPSILON)
@@ -113,9 +156,8 @@ def normalise(
 
     scoring_maps, training_maps = switch(maps)
     scoring_bias, training_bias = switch(bias)
-    by_batch, batch_mean, batch_variance = batch_norm(
-        training_maps, tf.fill(shape, scale), training_bias, EPSILON
-    )
+    scales = tf.fill(shape, scale)
+    by_batch, batch_mean, batch_variance = batch_norm(training_maps, scales, training_bias, EPSILON)
     for running, of_batch in ((mean, batch_mean), (variance, batch_variance)):
         unchanged, _ = switch(running)
         change = update_rate * (merge(unchanged, of_batch) - running)

@@ -17,9 +17,7 @@ from capsnet_support.tf1 import ops_leading_to, tf
 
 KEPT = ("kept",)  # a collection. TensorFlow tries to save only those whose key is a string
 PLAIN_OPS = ContextVar("plain_ops", default=False)
-CONV_DEFAULTS = {"strides": 1, "padding": "valid", "activation": None}
-CONV_KEYS = ("filters", "kernel_size", *CONV_DEFAULTS)
-Activation = Callable[[tf.Tensor], tf.Tensor] | str | None  # a string names one in tf.nn
+Activation = Callable[[tf.Tensor], tf.Tensor] | None
 
 
 def keep(tensor: tf.Tensor) -> tf.Tensor:
@@ -103,10 +101,9 @@ def accuracy(y: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.cast(correct, tf.float32), name="accuracy")
 
 
-@contextlib.contextmanager
-def one_of_its_name(name: str) -> Iterator[None]:
+def get_variable(name: str, *arguments: Any, **options: Any) -> tf.Variable:
     try:
-        yield
+        return tf.get_variable(name, *arguments, **options)
     except ValueError as error:
         if "already exists" not in str(error):
             raise
@@ -120,29 +117,12 @@ def variable(
     name: str, shape: Sequence[int] | None, initializer: Any, trainable: bool = True
 ) -> tf.Variable:
     """TensorFlow 1's kind of variable, whose value can be fetched by name."""
-    with one_of_its_name(name):
-        return tf.get_variable(
-            name, shape, tf.float32, initializer, trainable=trainable, use_resource=False
-        )
-
-
-def reusing_variables() -> Any:
-    scope = tf.get_variable_scope()
-    return tf.variable_scope(scope, reuse=tf.AUTO_REUSE, auxiliary_name_scope=False)
+    return get_variable(name, shape, None, initializer, trainable=trainable, use_resource=False)
 
 
 def glorot_kernel(layer: str, shape: Sequence[int], settings: Settings) -> tf.Variable:
     with own_seed(layer, settings) as seed:
         return variable(f"{layer}/kernel", shape, tf.glorot_uniform_initializer(seed))
-
-
-def activate(values: tf.Tensor, activation: Activation) -> tf.Tensor:
-    if activation in (None, "linear"):
-        return values
-    function = getattr(tf.nn, activation, None) if isinstance(activation, str) else activation
-    if not callable(function):
-        raise CapsNetError(f"{activation!r} is no activation; give one such as tf.nn.relu, or None")
-    return function(values)
 
 
 def name_of_activation(activation: Activation) -> str:
@@ -159,61 +139,44 @@ def recorded_dense(
     return Layer(inputs, output, kernel, name_of_activation(activation)).record()
 
 
-def checked_params(name: str, params: dict[str, Any]) -> dict[str, Any]:
-    """As `tf.layers.conv2d` took them. The kernel's size and the strides become pairs."""
-    if faulty := params.keys() - CONV_KEYS or {"filters", "kernel_size"} - params.keys():
-        fault = "has no key" if faulty <= params.keys() else "needs the key"
-        raise CapsNetError(f"{name} {fault} {min(faulty)!r}; its keys are {', '.join(CONV_KEYS)}")
-    params = CONV_DEFAULTS | params
-    for key, shapes in (("filters", [()]), ("kernel_size", [(), (2,)]), ("strides", [(), (2,)])):
-        value = np.asarray(params[key])
-        if value.shape not in shapes or value.dtype.kind != "i" or value.min() < 1:
-            raise CapsNetError(f"{name}'s {key} must be a whole number from 1, not {params[key]!r}")
-        params[key] = np.broadcast_to(value, shapes[-1]).tolist()
-    if str(params["padding"]).upper() not in ("VALID", "SAME"):
-        raise CapsNetError(f"{name}'s padding must be 'valid' or 'same', not {params['padding']!r}")
-    return params
-
-
 def padding_of(
     inputs: tf.Tensor, window: Sequence[int], strides: Sequence[int], padding: str
 ) -> list[list[int]]:
     """The zeros before and after the rows, and the columns, as TensorFlow puts them."""
     totals = [
         max(0, (math.ceil(size / stride) - 1) * stride + side - size) * (padding.upper() == "SAME")
-        for size, side, stride in zip(inputs.shape[1:3], window, strides, strict=True)
+        for size, side, stride in zip(inputs.shape[1:3].as_list(), window, strides, strict=True)
     ]
     return [[total // 2, total - total // 2] for total in totals]
 
 
 def conv2d(
-    layer_weights: Callable[[str, list[int]], tuple[tf.Variable, tf.Variable]],
-    batch_size: int,
-    inputs: tf.Tensor,
-    name: str,
-    *values: Any,
-    **params: Any,
-) -> tf.Tensor:
+    layer_weights: Callable[[str, list[int]], tuple[tf.Variable, tf.Variable]], batch_size: int,
+    inputs: tf.Tensor, name: str, filters: int, kernel_size: Any, strides: Any = 1,
+    padding: str = "valid", activation: Activation = None,
+) -> tf.Tensor:  # fmt: skip
     """What the script's `conv2d` computes, by the quickest method. They agree up to rounding.
 
     `layer_weights` is the script's. From `inputs` on, the arguments are those of its `conv2d`.
     """
-    params = checked_params(name, dict(zip(CONV_KEYS, values, strict=False)) | params)
-    window, strides, activation = params["kernel_size"], params["strides"], params["activation"]
-    padding = padding_of(inputs, window, strides, params["padding"])
-    padded = tf.pad(inputs, [[0, 0], *padding, [0, 0]]) if np.any(padding) else inputs
+    window, strides = (np.broadcast_to(each, 2).tolist() for each in (kernel_size, strides))
+    if min(*window, *strides) < 1 or padding.upper() not in ("VALID", "SAME"):
+        raise CapsNetError(f"{name}'s sizes must be 1 or more, and its padding 'valid' or 'same'")
+    zeros, activate = padding_of(inputs, window, strides, padding), activation or (lambda x: x)
+    padded = tf.pad(inputs, [[0, 0], *zeros, [0, 0]]) if np.any(zeros) else inputs
     if window[0] > padded.shape[1] or window[1] > padded.shape[2]:
         raise CapsNetError(
             f"{name}'s {window[0]}×{window[1]} kernel is larger than its {padded.shape[1]}×"
             f"{padded.shape[2]} input; use a smaller kernel, 'same' padding or larger images"
         )
-    kernel, bias = layer_weights(name, [*window, inputs.shape[3], params["filters"]])
+    kernel, bias = layer_weights(name, [*window, inputs.shape[3], filters])
     method = convolution_method(padded, window, strides, batch_size)
+    if method != "direct":  # a Keras Conv2D is numbered after these ops, whichever method runs
+        tf.get_default_graph().unique_name("Conv2D")
     if method == "patches":
         # Winograd wants the images on the third axis. When it comes next, TensorFlow cancels this
         # transpose against its own. The identity below stops that when the result is fed.
-        maps = activate(winograd.convolve_patches(padded, kernel, bias), activation)
-        maps = tf.transpose(maps, [2, 0, 1, 3])
+        maps = tf.transpose(activate(winograd.convolve_patches(padded, kernel, bias)), [2, 0, 1, 3])
     else:
         if method == "winograd":
             maps = winograd.convolve(padded, kernel)
@@ -221,9 +184,9 @@ def conv2d(
             maps = convolve_unfolded(padded, kernel, strides[0])
         else:
             maps = convolve_directly(padded, kernel, strides, "VALID")
-        maps = activate(tf.nn.bias_add(maps, bias), activation)
+        maps = activate(tf.nn.bias_add(maps, bias))
     output = tf.identity(maps, name)
-    return Layer(inputs, output, kernel, name_of_activation(activation), strides, padding).record()
+    return Layer(inputs, output, kernel, name_of_activation(activation), strides, zeros).record()
 
 
 def convolution_method(

@@ -1,15 +1,63 @@
-"""The two sums that a routing takes over the predictions uji = Wij ui, without building them.
+"""Quicker ways to the predictions uji = Wij ui, and to the two sums that a routing takes over them.
 
 Axes: B images, N primary capsules, K classes, D dimensions of a class capsule. The classes come
 first in the couplings, because a few classes at a time stay in the CPU's cache.
 """
+
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from capsnet_support.model.winograd import FROM_WEIGHTS
 from capsnet_support.tf1 import tf
 
+Step = Callable[..., tf.Tensor]
 MOST_GROUPS = 10  # of classes, each with ops of its own
+
+
+def matmul(a: tf.Tensor, b: tf.Tensor, *arguments: Any, **options: Any) -> tf.Tensor:
+    """`tf.matmul`. Dot products of columns, as in `agreement`, are a multiplication and a sum."""
+    name = options.pop("name", None)
+    is_transposed = options == {"transpose_a": True} and tf.is_tensor(a) and tf.is_tensor(b)
+    if is_transposed and a.shape.rank == 5 and a.shape[1:] == b.shape[1:] and a.shape[-1] == 1:
+        return tf.reduce_sum(a * b, axis=-2, keepdims=True, name=name)
+    return tf.matmul(a, b, *arguments, name=name, **options)
+
+
+def with_gradient(
+    value: tf.Tensor, inputs: Sequence[tf.Tensor], gradients: Callable[[tf.Tensor], list[tf.Tensor]]
+) -> tf.Tensor:
+    """`value`, whose gradient goes straight to `inputs`, as `gradients` computes it."""
+
+    def passed_on(fixed: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        return tf.identity(fixed), lambda gradient: [None, *gradients(gradient)]
+
+    return tf.custom_gradient(passed_on)(tf.stop_gradient(value), *inputs)
+
+
+def image_by_image(predict_capsules: Step) -> Step:
+    """A batch's `W_tiled` has 295 MB, and so has its gradient. One image's stays in the cache."""
+
+    def quick(caps1_output: tf.Tensor, W: tf.Variable) -> tf.Tensor:
+        _, capsules, classes, dims, caps1_dims = W.shape
+
+        def gradients(gradient: tf.Tensor) -> list[tf.Tensor]:
+            """Two matmuls for each primary capsule, which need no tiles."""
+            by_image = tf.reshape(gradient, [-1, capsules, classes * dims])
+            by_capsule = tf.transpose(by_image, [1, 0, 2])  # N,B,K·D
+            u = tf.transpose(caps1_output, [1, 0, 2])  # N,B,8
+            of_u = tf.matmul(by_capsule, tf.reshape(W, [capsules, -1, caps1_dims]))  # N,B,8
+            of_W = tf.matmul(by_capsule, u, transpose_a=True)  # N,K·D,8
+            return [tf.transpose(of_u, [1, 0, 2]), tf.reshape(of_W, W.shape)]
+
+        predicted = predict_capsules(caps1_output, W)  # whose tensors a loop can still fetch
+        if not tf.config.get_visible_devices("GPU"):
+            matrices = tf.identity(W)
+            predicted = tf.map_fn(lambda u: predict_capsules(u[None], matrices)[0], caps1_output)
+        return with_gradient(predicted, [caps1_output, W], gradients)
+
+    return quick
 
 
 def without_lone_axis(group: tf.Tensor) -> tf.Tensor:
@@ -18,6 +66,8 @@ def without_lone_axis(group: tf.Tensor) -> tf.Tensor:
 
 
 class Predictions:
+    """The sums, without building the predictions."""
+
     def __init__(self, caps1_output: tf.Tensor, W: tf.Variable) -> None:
         _, capsules, self.classes, self.dims, caps1_dims = W.shape
         self.u = tf.transpose(caps1_output, [0, 2, 1])  # B,8,N

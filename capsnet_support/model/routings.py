@@ -16,8 +16,9 @@ from capsnet_support.tf1 import tf
 
 # s, axis -> a tensor of the same shape. The script also passes a name, which a user's does not get.
 Squash = Callable[..., tf.Tensor]
-# caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16], or those and an activation, [B, K]
-Routed: TypeAlias = tf.Tensor | tuple[tf.Tensor, tf.Tensor]
+Activated = tuple[tf.Tensor, tf.Tensor]  # the capsules, and their activations, [B, K]
+# caps1_output, W, rounds -> [B, 1, K, 16, 1] or [B, K, 16], with or without activations
+Routed: TypeAlias = tf.Tensor | Activated
 Routing = Callable[[tf.Tensor, tf.Variable, int], Routed]
 TINY = 1e-12  # keeps a division or a logarithm finite
 ZEROS, ONES = tf.zeros_initializer(), tf.ones_initializer()
@@ -108,9 +109,7 @@ def self_attention(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tf.T
     return (1 - tf.exp(-length)) * sums / length  # its paper's own squash
 
 
-def inverted_attention(
-    caps1_output: tf.Tensor, W: tf.Variable, rounds: int
-) -> tuple[tf.Tensor, tf.Tensor]:
+def inverted_attention(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> Activated:
     """Each round's couplings come from that round's agreement alone."""
     _, _, classes, dims, _ = W.shape
     gain, bias = variable("routing/gain", [dims], ONES), variable("routing/bias", [dims], ZEROS)
@@ -134,9 +133,7 @@ def inverted_attention(
     return capsules, tf.sigmoid(score + variable("routing/score_bias", [], ZEROS))
 
 
-def self_routed(
-    poses: tf.Tensor, activations: tf.Tensor, W: tf.Variable, name: str
-) -> tuple[tf.Tensor, tf.Tensor]:
+def self_routed(poses: tf.Tensor, activations: tf.Tensor, W: tf.Variable, name: str) -> Activated:
     """From the primary capsules' poses, B,N,8, and activations, B,N, to those of the classes."""
     _, inputs, classes, _, caps1_dims = W.shape
     kernel = variable(f"{name}/kernel", [inputs, classes, caps1_dims], ZEROS)
@@ -149,9 +146,7 @@ def self_routed(
     return capsules, votes_for / tf.reduce_sum(activations, axis=1, keepdims=True)
 
 
-def self_routing(
-    caps1_output: tf.Tensor, W: tf.Variable, rounds: int
-) -> tuple[tf.Tensor, tf.Tensor]:
+def self_routing(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> Activated:
     """One pass with no agreement: each primary capsule has a small classifier of its own."""
     # Its source's poses have a mean of 0 and a variance of 1. Squashed ones are far smaller.
     mean, variance = tf.nn.moments(caps1_output, axes=[1, 2], keepdims=True)  # B,1,1
@@ -159,7 +154,7 @@ def self_routing(
     return self_routed(poses, lengths(caps1_output), W, "routing/classifiers")
 
 
-def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tuple[tf.Tensor, tf.Tensor]:
+def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> Activated:
     """Fit a Gaussian to each class's predictions. A class is active if they cluster tightly.
 
     The constants are those of the last layer in its authors' code.
@@ -194,6 +189,41 @@ def em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> tuple[tf.Tensor,
     return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(tf.sigmoid(logits))
 
 
+def unscaled_self_routing(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> Activated:
+    """As in formats 4 and 5, whose runs need it. It reads poses that are too small."""
+    return self_routed(caps1_output, lengths(caps1_output), W, "routing")
+
+
+def unscaled_em(caps1_output: tf.Tensor, W: tf.Variable, rounds: int) -> Activated:
+    """As in formats 4 and 5, whose runs need it. It cannot make its losing classes short."""
+    classes = W.shape[2]
+    beta_u = variable("routing/beta_u", [classes, 1, 1], ZEROS)  # the cost of describing a vote
+    beta_a = variable("routing/beta_a", [classes, 1], ZEROS)  # and of staying inactive
+    predictions = tf.einsum("nkdj,bnj->kbnd", W[0], caps1_output)  # K,B,N,D
+    caps1_activation = lengths(caps1_output)  # B,N
+    couplings = equal_couplings(caps1_output, W, 1 / classes)  # K,B,N
+    for number in range(1, rounds + 1):
+        # The M step: each class's mean, variance and activation.
+        votes = couplings * caps1_activation
+        votes_for = tf.reduce_sum(votes, axis=2, keepdims=True)  # K,B,1
+        fractions = tf.expand_dims(votes / (votes_for + TINY), 2)  # K,B,1,N
+        mean = tf.matmul(fractions, predictions)  # K,B,1,D
+        squares = tf.squared_difference(predictions, mean)  # K,B,N,D
+        variance = tf.matmul(fractions, squares) + 1e-8  # K,B,1,D
+        log_sigma = tf.log(tf.squeeze(variance, 2)) / 2  # K,B,D
+        cost = tf.reduce_sum((beta_u + log_sigma) * votes_for, axis=2)  # K,B
+        inverse_temperature = 0.01 * (1 - 0.95**number)
+        activation = tf.sigmoid(inverse_temperature * (beta_a - cost))
+        if number == rounds:
+            break
+        # The E step: how well each active class explains each prediction.
+        log_prior = tf.log(activation + TINY) - tf.reduce_sum(log_sigma, axis=2)  # K,B
+        distances = tf.matmul(0.5 / variance, squares, transpose_b=True)  # K,B,1,N
+        couplings = softmax_over_classes(tf.expand_dims(log_prior, 2) - tf.squeeze(distances, 2))
+    show(couplings)
+    return tf.transpose(tf.squeeze(mean, 2), [1, 0, 2]), tf.transpose(activation)
+
+
 def by_name(squash: Squash) -> dict[str, Routing]:
     return {
         "dynamic": functools.partial(dynamic, squash=squash),
@@ -202,6 +232,8 @@ def by_name(squash: Squash) -> dict[str, Routing]:
         "inverted-attention": inverted_attention,
         "self-routing": self_routing,
         "em": em,
+        "self-routing-unscaled": unscaled_self_routing,
+        "em-unscaled": unscaled_em,
     }
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import struct
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageFile, ImageSequence, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, TiffImagePlugin
 
 from capsnet_support.arrays import Array
-from capsnet_support.file_kinds import foreign_kind
 from capsnet_support.messages import CapsNetError
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
@@ -23,24 +21,7 @@ PIXEL_LIMIT = 250_000_000
 Image.MAX_IMAGE_PIXELS = PIXEL_LIMIT  # Pillow's own limit is lower than a phone's camera
 WORKING_SIDE = 1024  # larger pictures are reduced to about this as they are read
 LOWEST_STRIP = 48  # pixels
-TURNS = {  # what sets a picture upright, by its EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-DECODING_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    TypeError,
-    RuntimeError,
-    struct.error,
-)
+DECODING_ERRORS = OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of floats, and of 8 to 16 bits
 OVERSHOOT = 0.1  # filters take floats a little past black and white
 WHITE_IS_ZERO = 0  # a TIFF's photometric interpretation
@@ -51,21 +32,12 @@ class Picture(NamedTuple):
     full_size: tuple[int, int]  # its upright width and height before that
 
 
-def upright_turn(file: Image.Image) -> Image.Transpose | None:
+def orientation_of(file: Image.Image) -> int:
     """Read the one tag. Pillow's `exif_transpose` writes all the tags back, and a bad one fails."""
     try:
-        return TURNS.get(int(file.getexif().get(ExifTags.Base.Orientation, 1)))
+        return int(file.getexif().get(ExifTags.Base.Orientation, 1))
     except DECODING_ERRORS:
-        return None  # as viewers show it
-
-
-def why_unidentified(path: Path) -> str:
-    if not path.stat().st_size:
-        return "is empty"
-    kind = foreign_kind(path)
-    if kind and "one picture" not in kind:
-        return f"is {kind}"
-    return f"is none of {', '.join(FORMATS)}; if it is a picture, save it as one of those"
+        return 1  # as viewers show it
 
 
 @contextlib.contextmanager
@@ -80,11 +52,11 @@ def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
         ):
             yield file
     except Image.DecompressionBombError as error:
-        raise CapsNetError(
-            f"{path} is past the limit of {PIXEL_LIMIT // 10**6} million pixels; scale it down"
-        ) from error
+        limit = f"{PIXEL_LIMIT // 10**6} million pixels"
+        raise CapsNetError(f"{path} is past the limit of {limit}; scale it down") from error
     except Image.UnidentifiedImageError as error:
-        raise CapsNetError(f"{path} {why_unidentified(path)}") from error
+        kind = f"none of {', '.join(FORMATS)}" if path.stat().st_size else "empty"
+        raise CapsNetError(f"{path} is {kind}") from error
     except DECODING_ERRORS as error:
         raise CapsNetError(f"cannot read {path} ({error})") from error
 
@@ -97,27 +69,6 @@ def pages_of(file: Image.Image) -> Iterator[Image.Image]:
             raise Image.DecompressionBombError
         if not (number and page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1):
             yield page
-
-
-def page_sizes(path: Path) -> list[tuple[int, int]]:
-    """Each page's width and height as it is stored, from the headers alone."""
-    with opened(path) as file:
-        return [page.size for page in pages_of(file)]
-
-
-def deep_values(path: Path) -> list[float]:
-    """The lowest and the highest value of each page that has more than 8 bits."""
-    with opened(path) as file:
-        return [end for page in pages_of(file) if is_deep(page) for end in extremes(page)]
-
-
-def deep_colour_peak(path: Path) -> int | None:
-    """The brightest of its upper bytes, if a picture has 16 bits of colour or of transparency."""
-    with opened(path) as file:
-        is_stored_deep = re.search(r";16[BLN]|65535", str([tile.args for tile in file.tile]))
-        if is_deep(file) or not is_stored_deep:
-            return None
-        return int(np.asarray(file.convert("RGB")).max())
 
 
 def read_pages(
@@ -139,7 +90,7 @@ def decoded(
 ) -> Picture:
     short, long = sorted(full_sides or page.size)
     page.load()  # which sets a TIFF upright, and removes its tag
-    turn = upright_turn(page)
+    orientation = orientation_of(page)
     picture = to_eight_bits(page, pixel_range) if is_deep(page) else page
     if picture.mode not in ("L", "RGB") or "transparency" in picture.info:
         picture = picture.convert("RGBA")
@@ -147,8 +98,9 @@ def decoded(
     for_a_strip = max(min(picture.size) // LOWEST_STRIP, math.sqrt(math.prod(picture.size)) / side)
     factor = round(min(max(picture.size) / side, for_a_strip))
     picture = picture.reduce(max(1, factor)).convert("RGBA")
-    if turn is not None:
-        picture = picture.transpose(turn)
+    picture.info = {}
+    picture.getexif()[ExifTags.Base.Orientation] = orientation
+    picture = ImageOps.exif_transpose(picture)
     return Picture(picture, (long, short) if picture.width > picture.height else (short, long))
 
 

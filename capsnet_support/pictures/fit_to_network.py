@@ -9,7 +9,7 @@ from PIL import Image
 from capsnet_support.arrays import Array, ImageShape
 from capsnet_support.messages import CapsNetError
 from capsnet_support.pictures.handwriting.page import prepare_digit
-from capsnet_support.pictures.kinds import DARK, LEAST_KEPT, sample_of, shades
+from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.run import Run
 
 NEARLY_WHITE = 200
@@ -31,13 +31,9 @@ class Form:
 
     def __post_init__(self) -> None:
         if self.as_mnist and self.shape != (28, 28, 1):
-            raise CapsNetError(
-                f"this network takes {self.shape}, not MNIST's; use --preparation resize"
-            )
+            raise CapsNetError(f"this network takes {self.shape}; use --preparation resize")
         if self.shape[2] not in (1, 3):
-            raise CapsNetError(
-                f"this network takes {self.shape[2]} channels, and pictures have 1 or 3"
-            )
+            raise CapsNetError(f"pictures have 1 or 3 channels, and this network {self.shape[2]}")
 
     def of(self, picture: Image.Image) -> Array | None:
         """Bytes of `shape`, or None if no digit is found."""
@@ -46,11 +42,6 @@ class Form:
         if self.preparation == "crop":
             picture = cropped(picture, self.shape)
         return resize(picture, self.shape)
-
-    def fits(self, pixels: Array) -> bool:
-        """Whether a table's images can be taken as they are."""
-        is_on_paper = self.as_mnist and (shades(sample_of(pixels)) > DARK).any()
-        return pixels.shape[1:] == self.shape and not is_on_paper
 
 
 def opaque(picture: Image.Image) -> Image.Image:

@@ -29,11 +29,6 @@ def balanced_accuracy(lengths: Array, labels: Array) -> float:
     return float(np.mean([*recalls(lengths, labels).values()]))
 
 
-def confusion_counts(labels: Array, predicted: Array, classes: int) -> Array:
-    """A row for each label, and a column for each prediction."""
-    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
-
-
 def accuracy_interval(right: int, count: int) -> list[float]:
     """Wilson's 95% interval, which holds near 100% too."""
     z = statistics.NormalDist().inv_cdf(0.975)

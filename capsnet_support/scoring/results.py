@@ -1,6 +1,13 @@
-"""Score a split, apart from the images that the run has seen, and put the scores in words."""
+"""eval: score a split, apart from the images that the run has seen, as words, JSON or a CSV."""
 
+import argparse
 import contextlib
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +15,20 @@ from typing import Any
 import numpy as np
 
 from capsnet_support.arrays import Array
+from capsnet_support.attaching.parts import load_parts
+from capsnet_support.attaching.script import Script
 from capsnet_support.data.dataset import Dataset, Split, are_among, seen_hashes
 from capsnet_support.data.loading import load_data
 from capsnet_support.data.network_form import in_network_form
-from capsnet_support.messages import CapsNetError, printable
+from capsnet_support.devices.memory import Footprint
+from capsnet_support.files import write_atomically
+from capsnet_support.messages import CapsNetError, note, printable
 from capsnet_support.run import Run
-from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics
-from capsnet_support.scoring.network import Network
+from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metrics, leads
+from capsnet_support.scoring.network import Network, Trained
+from capsnet_support.settings import CONSTANTS, edits_since
+
+OPENING = b"file,label,answer,doubtful,seen,"
 
 
 def split_to_score(run: Run, source: str | None, name: str) -> tuple[Split, Array]:
@@ -117,3 +131,73 @@ def results_as_text(all_results: dict[str, Any]) -> str:
     width = max(len(name) for name, _ in table)
     lines += [name.ljust(width) + "".join(f"{cell:>11}" for cell in cells) for name, cells in table]
     return "\n".join(filter(None, lines))
+
+
+def as_text_cell(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
+    text = re.sub(r"[^\t\r\n]+", lambda piece: printable(piece[0]), text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return "'" + text if is_formula and not re.fullmatch(r"[-+][0-9.,]*[0-9][.,]?", text) else text
+
+
+def check_replaceable(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if not OPENING.startswith(file.read(len(OPENING))):
+                raise CapsNetError(f"{path} exists and holds no predictions; choose another name")
+
+
+def answer_rows(
+    split: Split, lengths: Array, class_names: list[str], columns: dict[str, Array]
+) -> Iterator[dict[str, Any]]:
+    """`columns` stand between the answer and the lengths."""
+    assert split.files is not None
+    for row, own in enumerate(lengths):
+        label, answer = class_names[split.labels[row]], class_names[own.argmax()]
+        cells = {"file": split.files[row], "label": label, "answer": answer}
+        cells |= {heading: values[row] for heading, values in columns.items()}
+        pairs = zip(class_names, own.tolist(), strict=True)
+        yield cells | {f"length {name}": round(length, 6) for name, length in pairs}
+
+
+def as_csv(rows: Iterable[dict[str, Any]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for number, row in enumerate(rows):
+        if number == 0:
+            writer.writerow(map(as_text_cell, row))
+        writer.writerow(as_text_cell(v) if isinstance(v, str) else v for v in row.values())
+    return text.getvalue().encode()
+
+
+def evaluate(script: Script, options: argparse.Namespace) -> None:
+    script.refuse_edits("eval", "load_mnist", "batches", "evaluate")
+    if script.source.edited("score"):
+        note("Note: eval does not run your edited `score`, which only validates in train")
+    if options.predictions:
+        check_replaceable(options.predictions)
+    trained = Trained.read(script, options.checkpoint, load_parts(options.parts))
+    run, fast = trained.run, trained.run.settings.is_fast(options.fast)
+    split, is_seen = split_to_score(run, options.data, options.split)
+    footprint = Footprint.of(script, run.settings, run.sizes, trained.parts, fast)
+    batch_size = min(options.batch_size or run.settings.batch_size, len(split))
+    footprint.check(batch_size, options.memory_limit, training=False)
+    if run.latest and not run.best:
+        note(f"No epoch has finished yet; scoring step {run.step}")
+    if "loss" in run.parts and not trained.parts.loss:
+        note(f"The loss here is the default one; the run trained on {run.parts['loss']!r}")
+    for name, value in edits_since(script.article, run.edits).items():
+        if value != (own := getattr(run.settings, name)):
+            note(f"Note: {CONSTANTS[name]} is {own} here, as in training, and not {value}")
+    with trained.open(fast, options.batch_size, tiles_untouched=True) as network:
+        results, lengths = results_on(network, split, is_seen)
+    if not math.isfinite(results["loss"]):
+        raise CapsNetError(f"the loss of {options.checkpoint} is not finite on this data")
+    if options.predictions:
+        is_doubtful = leads(lengths) < run.sure_lead
+        columns = {"doubtful": is_doubtful.astype(int), "seen": is_seen.astype(int)}
+        options.predictions.parent.mkdir(parents=True, exist_ok=True)
+        rows = answer_rows(split, lengths, run.class_names, columns)
+        write_atomically(options.predictions, as_csv(rows))
+    results["split"] = options.split
+    print(json.dumps(results) if options.json else results_as_text(results))

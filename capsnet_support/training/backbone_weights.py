@@ -49,17 +49,8 @@ def backbone_file(given: str | Path | None) -> Path:
     if not path.is_file():
         raise CapsNetError(f"no backbone at {path}; --backbone takes {FILE_NAME}, or its folder")
     if path.stat().st_size == FILE_BYTES and sha256_of(path) != FILE_SHA256:
-        raise CapsNetError(
-            f"{path} is damaged: it has the size of {REPOSITORY}'s {FILE_NAME}, but another "
-            "sha256 sum; delete it, and fetch it again"
-        )
+        raise CapsNetError(f"{path} is damaged, since its sha256 sum is wrong; fetch it again")
     return path
-
-
-def other_weights_sum(given: str | Path | None) -> str | None:
-    """None for the published weights."""
-    found = sha256_of(backbone_file(given)) if given else FILE_SHA256
-    return None if found == FILE_SHA256 else found
 
 
 def cubic_resampling(size: int, new_size: int) -> Array:
@@ -69,10 +60,8 @@ def cubic_resampling(size: int, new_size: int) -> Array:
         place = (row + 0.5) * size / new_size - 0.5
         for source in range(math.floor(place) - 1, math.floor(place) + 3):
             d = abs(place - source)
-            weight = (
-                ((a + 2) * d - (a + 3)) * d * d + 1 if d <= 1 else a * (((d - 5) * d + 8) * d - 4)
-            )
-            matrix[row, min(max(source, 0), size - 1)] += weight
+            near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+            matrix[row, min(max(source, 0), size - 1)] += near if d <= 1 else far
     return matrix
 
 
@@ -111,7 +100,5 @@ def read_backbone(path: str | Path | None, image_shape: ImageShape) -> Weights:
         backbone.image_features(tf.placeholder(tf.float32, [None, *image_shape]))
         for each in tf.global_variables():
             if np.shape(weights.get(each.op.name, 0)) != tuple(each.shape):
-                raise CapsNetError(
-                    f"{path} is not {REPOSITORY}'s {FILE_NAME} (it lacks {each.op.name})"
-                )
+                raise CapsNetError(f"{path} is not {REPOSITORY}'s (it lacks {each.op.name})")
     return weights

@@ -14,7 +14,7 @@ from capsnet_support.data.batches import batch_rows, training_batch
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.extras import require, with_progress
 from capsnet_support.messages import say
-from capsnet_support.model.stems import FrozenFeatures, frozen_features
+from capsnet_support.model.backbone import frozen_features
 from capsnet_support.scoring.network import Network
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
@@ -57,21 +57,13 @@ def with_features(
     return replace(split, features=np.stack([cache.features_of(v, *graph) for v in views], axis=1))
 
 
-def data_with_features(
-    data: Dataset,
-    network: Network,
-    frozen: FrozenFeatures,
-    cache: FeatureCache,
-    set_statistics: bool,
-) -> Dataset:
-    """With `set_statistics`, the stem also learns the training features' mean and spread."""
+def featured(data: Dataset, network: Network, cache: FeatureCache, is_new: bool) -> Dataset:
+    """The stem of a new run also learns the training features' mean and spread."""
     require("pictures")
     train = with_features(data.train, network, cache, network.run.settings.flip)
-    if set_statistics and train.features is not None:
-        statistics = {
-            frozen.mean.op.name: train.features.mean(axis=(0, 1)),
-            frozen.stddev.op.name: train.features.std(axis=(0, 1)) + 1e-3,
-        }
+    if is_new and train.features is not None and (frozen := frozen_features(network.session.graph)):
+        statistics = {frozen.mean.op.name: train.features.mean(axis=(0, 1))}
+        statistics[frozen.stddev.op.name] = train.features.std(axis=(0, 1)) + 1e-3
         assign(network.session, [frozen.mean, frozen.stddev], statistics)
     return replace(data, train=train, validation=with_features(data.validation, network, cache))
 

@@ -8,28 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from capsnet_support.arrays import Array
-from capsnet_support.attaching.parts import as_values, training_feed
-from capsnet_support.checkpoint.read import restoring
-from capsnet_support.checkpoint.write import save
+from capsnet_support.attaching.parts import training_feed
+from capsnet_support.checkpoint.read import checkpoint_step, restoring
+from capsnet_support.checkpoint.write import keep_script, save
 from capsnet_support.data.batches import training_batch
-from capsnet_support.devices.one_device import Feed, Strategy
+from capsnet_support.devices.one_device import Strategy
 from capsnet_support.messages import CapsNetError, DivergedError, Interrupted, say
-from capsnet_support.model.stems import frozen_features
+from capsnet_support.model.backbone import frozen_features
 from capsnet_support.scoring.metrics import choose_sure_lead
-from capsnet_support.scoring.network import SCORES, Network
-from capsnet_support.tf1 import Tensors, tf
-from capsnet_support.training.features import data_with_features, feature_batches
+from capsnet_support.scoring.network import Network
+from capsnet_support.tf1 import Feed, Tensors, tf
+from capsnet_support.training.features import feature_batches, featured
 from capsnet_support.training.start import Start
 from capsnet_support.training.terminal import BROKEN_PIPE, Progress, deferred_signals
-from capsnet_support.training.validation import (
-    advice_at_chance,
-    validation_feeds,
-    validation_scores,
-    why_at_chance,
-)
-
-Batch = tuple[Array, Array, Feed]  # the images, the labels and any other feeds
+from capsnet_support.training.validation import validation_scores, why_at_chance
 
 
 class Monitor:
@@ -44,7 +36,6 @@ class Monitor:
         max_steps = self.options.max_steps
         self.last_step = self.total_steps if max_steps is None else min(self.total_steps, max_steps)
         self.events: tf.summary.FileWriter | None = None
-        self.lengths = self.labels = np.zeros(0)  # of the last validation's capsules and images
         self.has_unsaved_epoch = False
         self.progress = Progress(self.run.step, self.last_step, start.is_fast)
 
@@ -65,7 +56,6 @@ class Monitor:
         """Give the variables their values, save the start, and return the best loss so far."""
         run, parts, checkpoint = self.run, self.options.parts, self.start.checkpoint
         self.tensors, self.saver = tensors, saver
-        self.scores = {name: tensors[name] for name in (*SCORES, "y")}
         self.network = network = Network(run, tensors, session, parts)
         if checkpoint:
             with restoring(checkpoint, tf.global_variables()) as name:
@@ -74,21 +64,18 @@ class Monitor:
             session.run(tf.global_variables_initializer())
             self.start.take_weights(session, tensors)
         if checkpoint and not run.latest:  # the article's own, or the lone script's
-            feeds = validation_feeds(network, self.data.validation)
-            batches = [network.session.run(self.scores, feed) for feed in feeds]
-            run.best_loss = validation_scores(batches, run.validates_by_class)[0]["loss"]
+            run.best_loss = validation_scores(network, self.data.validation)[0]["loss"]
         self.strategy.synchronise(network.session, run, max_steps=self.options.max_steps)
-        frozen = frozen_features(session.graph)
-        if frozen and len(run.history) < run.settings.epochs:
+        if frozen_features(session.graph) and len(run.history) < run.settings.epochs:
             is_new = not (run.step or self.start.has_statistics)
-            cache = self.options.feature_cache
-            self.data = data_with_features(self.data, network, frozen, cache, set_statistics=is_new)
+            self.data = featured(self.data, network, self.options.feature_cache, is_new)
             self.next_batch = feature_batches(self.options.parts.batches)
         self.signals = self.stack.enter_context(deferred_signals())
         if self.strategy.is_chief:
             writer = tf.summary.FileWriter(str(self.options.folder), network.session.graph)
             self.events = self.stack.enter_context(writer)
             self.graph = self.options.script.plain_graph(run, parts, optimiser=True)
+            keep_script(self.options.script.source, self.options.folder, run)
         self.progress.first_step = run.step
         self.progress.say(
             f"{f'Resuming at step {run.step}' if run.latest or run.step else 'Training'}: "
@@ -102,23 +89,15 @@ class Monitor:
     def awaits_validation(self) -> bool:
         return self.run.step == (len(self.run.history) + 1) * self.steps_per_epoch
 
-    def unpacked(self, feed: Feed) -> Batch:
-        return feed.pop(self.tensors["X"]), feed.pop(self.tensors["y"]), feed
-
-    def training_batches(self, epoch: int) -> Iterator[Batch]:
-        settings = self.run.settings
+    def training_batches(self, epoch: int) -> Iterator[Feed]:
         for step in range(self.run.step, min(epoch * self.steps_per_epoch, self.last_step)):
-            values = as_values(self.next_batch(self.data.train, settings, step))
-            feed = training_feed(values, self.tensors)
-            if "mask_with_labels" not in values:
-                del feed[self.tensors["mask_with_labels"]]  # the loop feeds it
-            feed[self.tensors["learning_rate"]] = settings.rate_at(step, self.steps_per_epoch)
-            yield self.unpacked(feed)
+            batch = self.next_batch(self.data.train, self.run.settings, step)
+            yield training_feed(batch, self.tensors, defaults={})
 
-    def validation_batches(self) -> Iterator[Batch]:
-        for feed in validation_feeds(self.network, self.data.validation):
-            self.stop_if_asked()
-            yield self.unpacked(feed)
+    def default_feeds(self) -> Feed:
+        """Of a training step, unless the loop or the batch gives others."""
+        rate = self.run.settings.rate_at(self.run.step, self.steps_per_epoch)
+        return {self.tensors["learning_rate"]: rate, self.tensors["is_training"]: True}
 
     def after_step(self, loss: float, accuracy: float, images: int) -> None:
         run, weight = self.run, 1 if self.run.settings.epoch_steps else images
@@ -126,11 +105,9 @@ class Monitor:
             raise self.not_finite()
         run.step += 1
         run.epoch_loss_sum += float(loss) * weight
-        if run.epoch_accuracy_sum is not None:
-            is_known = math.isfinite(accuracy)  # a batch without one label an image has none
-            run.epoch_accuracy_sum = (
-                run.epoch_accuracy_sum + float(accuracy) * weight if is_known else None
-            )
+        if run.epoch_accuracy_sum is not None:  # a batch without one label an image has none
+            total = run.epoch_accuracy_sum + float(accuracy) * weight
+            run.epoch_accuracy_sum = total if math.isfinite(total) else None
         self.log({"step_loss": loss})
         self.stop_if_asked()
         is_due = time.monotonic() - self.saved_at >= self.options.save_every
@@ -149,9 +126,7 @@ class Monitor:
 
     def log(self, scores: Mapping[str, float]) -> None:
         if self.events:
-            values = [
-                tf.Summary.Value(tag=tag, simple_value=value) for tag, value in scores.items()
-            ]
+            values = [tf.Summary.Value(tag=k, simple_value=value) for k, value in scores.items()]
             self.events.add_summary(tf.Summary(value=values), self.run.step)
 
     def stop_if_asked(self) -> None:
@@ -159,16 +134,12 @@ class Monitor:
         if number := self.strategy.signal_to_stop(own):  # all the workers stop at one step
             raise Interrupted(number)
 
-    def after_validation(self, batches: list[dict[str, Any]], loss: float) -> tuple[float, float]:
-        """Add the epoch to the history, and return its validation loss and accuracy.
-
-        The `loss` is the script's, which --balance or the user's own validation overrules.
-        """
-        run, validation = self.run, self.options.parts.validation
-        scores, self.lengths, self.labels = validation_scores(batches, run.validates_by_class)
-        if not run.validates_by_class:
-            scores["loss"] = loss
-        own = validation(self.network, self.data.validation) if validation else {}
+    def validate(self, edited_scores: dict[str, float]) -> tuple[float, float]:
+        """Add the epoch to the history, and return its validation loss and accuracy."""
+        run, split, validation = self.run, self.data.validation, self.options.parts.validation
+        scores, self.lengths = validation_scores(self.network, split, self.stop_if_asked)
+        scores = edited_scores or scores
+        own = validation(self.network, split) if validation else {}
         if not isinstance(own, Mapping):
             raise CapsNetError(f"a validation must return a dict of scores, not {own!r}")
         row = {f"val_{name}": float(value) for name, value in {**scores, **own}.items()}
@@ -183,16 +154,15 @@ class Monitor:
         run.epoch_loss_sum = run.epoch_accuracy_sum = 0.0
         self.log(row)
         self.has_unsaved_epoch = True
-        if run.validates_by_class:
+        if "balanced_accuracy" in scores:
             self.progress.say(f"Balanced val accuracy: {row['val_balanced_accuracy']:.2%}")
         return row["val_loss"], row["val_accuracy"]
 
     def save_best(self, loss: float) -> None:
         """The checkpoint that eval reads. The one to resume from joins it."""
-        run = self.run
-        run.best_loss = loss
-        run.sure_lead = choose_sure_lead(self.lengths, self.labels)
-        run.at_chance = why_at_chance(self.lengths, self.labels, run.class_names)
+        run, labels = self.run, self.data.validation.labels
+        run.best_loss, run.at_chance = loss, why_at_chance(self.lengths, labels)
+        run.sure_lead = choose_sure_lead(self.lengths, labels)
         self.save(best=True)
 
     def after_epoch(self) -> None:
@@ -211,7 +181,9 @@ class Monitor:
         self.run.seconds += time.monotonic() - self.saved_at
         self.saved_at, self.has_unsaved_epoch = time.monotonic(), False
         if self.strategy.is_chief:
-            save(session, self.saver, self.graph, folder, self.run, latest=True, best=best)
+            kinds = ["latest"] if checkpoint_step(self.run.latest) != self.run.step else []
+            kinds += ["best"] if best else []
+            save(session, self.saver, self.graph, folder, self.run, *kinds)
 
     def not_finite(self) -> DivergedError:
         return DivergedError(
@@ -225,8 +197,6 @@ class Monitor:
         if run.step < self.total_steps:
             return f"Stopped, resumably, at step {run.step}; {saved}"
         if run.at_chance:
-            return (
-                f"Ended at chance, having learned nothing by step {run.step}: {run.at_chance}; "
-                f"{saved}. {advice_at_chance(run, self.data.train.labels, folder)}"
-            )
+            advice = "a new run may learn with a lower --learning-rate, --balance or --preset deep"
+            return f"Ended at chance by step {run.step}, since {run.at_chance}; {saved}; {advice}"
         return f"Finished at step {run.step}; {saved}"

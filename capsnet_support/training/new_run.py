@@ -1,26 +1,78 @@
-"""A new run: its data, the settings that hold for it, and its record."""
+"""A new run: its data, the preset and the settings that the data chooses, and its record."""
 
-from collections.abc import Container
+import math
+from collections.abc import Container, Iterable
 from dataclasses import replace
+from typing import Any
 
-from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE, ImageShape
+import numpy as np
+
 from capsnet_support.data.dataset import Dataset, seen_hashes
 from capsnet_support.data.loading import Source, load_data, sizes_in_header
 from capsnet_support.data.network_form import in_form_of, needs_converting
 from capsnet_support.devices.memory import Footprint
 from capsnet_support.messages import CapsNetError, flag, say
-from capsnet_support.model.layers import name_of_activation
+from capsnet_support.pictures.kinds import OBJECTS, PHOTOS, STROKES
 from capsnet_support.run import Run
-from capsnet_support.settings import Settings, as_flags, constant_of, edits_since, refuse_idle
-from capsnet_support.training.auto_settings import (
-    SMALLEST_BATCH,
-    is_free,
-    preset_for,
-    preset_of,
-    values_for,
-    with_values_of,
-)
+from capsnet_support.settings import DEEP, PRESETS, Settings, edits_since, refuse_idle
 from capsnet_support.training.options import TrainOptions
+
+AUGMENTATION: dict[str, dict[str, float]] = {  # shift and elastic are fractions of the shorter side
+    STROKES: {"shift": 2 / 28, "warp": 1.0, "elastic": 0.7 / 28},
+    OBJECTS: {"shift": 1 / 28, "warp": 0.0, "elastic": 0.0},
+    PHOTOS: {"shift": 3 / 32, "warp": 0.0, "elastic": 0.0},
+}
+MOST_EPOCHS = 60
+SMALLEST_BATCH = 8
+UNBALANCED = 1.3  # the largest class over the smallest; MNIST has 1.24
+
+
+def preset_for(data: Dataset | None, options: TrainOptions) -> str:
+    """The preset of a run that names none. No `data` stands for MNIST."""
+    stem = options.changes.get("stem")
+    preset, reason = "deep", "since the images are not of MNIST's kind (28×28, grey, on black)"
+    if stem in ("article", "pretrained"):
+        preset, reason = stem, f"as --stem {stem} asks"
+    elif data is None or data.kind.is_like_mnist:
+        preset, reason = "article", "since the images are of MNIST's kind: 28×28, grey, on black"
+    elif stem is None and data.kind.suits_backbone:
+        preset, reason = "pretrained", "since the images are photos"
+    say(f"Preset: {preset}, {reason}")
+    return preset
+
+
+def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
+    """Return what the images show, and the settings for them."""
+    train, kind, side = data.train, data.kind.content, min(data.image_shape[:2])
+    if settings.stem == "pretrained":  # its features are computed once, so nothing is augmented
+        # The epochs are few and long. A small validation set, by luck, can favour weights that
+        # have hardly learned, so none are offered to it.
+        steps = max(100, 3 * math.ceil(len(train) / settings.batch_size))
+        return PHOTOS, {"epochs": 3, "epoch_steps": steps, "balance": True}
+    augmentation, counts = AUGMENTATION[kind], np.unique(train.labels, return_counts=True)[1]
+    return kind, {
+        # An eighth of MNIST's 55,000 images gets twice its epochs.
+        "epochs": max(1, min(MOST_EPOCHS, round(DEEP.epochs * (55_000 / len(train)) ** (1 / 3)))),
+        "batch_size": max(SMALLEST_BATCH, min(DEEP.batch_size, len(train) // 10)),
+        "shift": min(100, round(augmentation["shift"] * side)),
+        "warp": augmentation["warp"],
+        "elastic": min(10.0, round(augmentation["elastic"] * side, 1)),
+        "balance": bool(counts.max() >= UNBALANCED * counts.min()),
+    }
+
+
+def preset_of(settings: Settings) -> Settings:
+    """The preset whose values the data may replace."""
+    return PRESETS["pretrained"] if settings.stem == "pretrained" else DEEP
+
+
+def is_free(name: str, settings: Settings, given: Container[str]) -> bool:
+    """Whether the user has neither given a setting nor changed it from the preset's value."""
+    return name not in given and getattr(settings, name) == getattr(preset_of(settings), name)
+
+
+def with_values_of(source: Settings, names: Iterable[str], settings: Settings) -> Settings:
+    return replace(settings, **{name: getattr(source, name) for name in names})
 
 
 def source_of(options: TrainOptions, earlier: Run | None) -> Source:
@@ -36,50 +88,10 @@ def training_data(options: TrainOptions, earlier: Run | None, any_classes: bool 
     return data
 
 
-def preset_for_data(options: TrainOptions, data: Dataset | None) -> str:
-    preset, reason = preset_for(data, options.changes.get("stem"))
-    say(f"Preset: {preset}, {reason}")
-    return preset
-
-
-def say_what_holds(
-    options: TrainOptions,
-    settings: Settings,
-    sizes: tuple[ImageShape, int],
-    preset: str | None = None,
-    suited: Container[str] = (),
-) -> None:
-    """Name each edit to the script's constants that something else overrules."""
-    script, given = options.script, options.settings or preset
-    constants, (image_shape, classes) = script.copy(), sizes
-    if (own := tuple(constants.image_shape)) not in (image_shape, MNIST_SHAPE):
-        say(f"image_shape is {image_shape}, not {own}, since the data's images are")
-    if (own := constants.caps2_n_caps) not in (classes, MNIST_CLASSES):
-        say(f"caps2_n_caps is {classes}, not {own}, since the data has {classes} classes")
-    is_unnamed = name_of_activation(constants.decoder_activation) not in ("softmax", "sigmoid")
-    if is_unnamed and settings.decoder_activation == "sigmoid":
-        say("decoder_activation is sigmoid, not yours; --decoder-activation softmax keeps yours")
-    for name, edited in edits_since(script.article, {}).items():
-        if name in options.changes:
-            cause = f"{flag(name)} is given"
-        elif name in suited:
-            cause = f"the data chose it; {flag(name)} overrides that"
-        elif isinstance(given, str):
-            cause = f"the {given} preset sets it; {flag(name)} overrides that"
-        else:
-            cause = "the given settings have that" if given else "the earlier run had that"
-        if (value := getattr(settings, name)) != edited:
-            say(f"{constant_of(name)} is {value}, not {edited}, since {cause}")
-    if settings.stem != "article":
-        say(f"The {settings.stem} stem replaces conv1_params, conv2_params and caps_1_maps")
-    elif not settings.conv2_relu:
-        say("conv2 goes without the activation of conv2_params; --conv2-relu keeps it")
-
-
-def smallest_batch(options: TrainOptions, settings: Settings) -> int:
-    """Where the data is to choose the batch size, it may choose one as small as this."""
-    may_shrink = settings.suit_data and "batch_size" not in options.changes
-    return min(SMALLEST_BATCH, settings.batch_size) if may_shrink else settings.batch_size
+def as_flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {value:g}"
 
 
 def suited_to_data(
@@ -93,14 +105,14 @@ def suited_to_data(
         and footprint.gigabytes(values["batch_size"]) > options.memory_limit
     ):
         values["batch_size"] = max(SMALLEST_BATCH, values["batch_size"] // 2)
-    if values:
-        say(f"Chosen for {len(data.train)} images of {kind}: {as_flags(values)}")
+    if flags := " ".join(as_flag(name, value) for name, value in values.items()):
+        say(f"Chosen for {len(data.train)} images of {kind}: {flags}")
     return replace(settings, **values), list(values)
 
 
 def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     """`earlier` is the run whose weights this one starts from."""
-    settings = sizes = footprint = preset = None
+    settings = sizes = footprint = None
     if earlier:  # what the earlier data chose is chosen anew
         unsuited = with_values_of(preset_of(earlier.settings), earlier.suited, earlier.settings)
         settings = options.settings_over(replace(earlier, settings=unsuited))
@@ -108,7 +120,9 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         settings = options.settings_over(None)
     if settings and (sizes := sizes_in_header(source_of(options, earlier))):
         footprint = options.footprint(settings, sizes)  # before any pixel is unpacked
-        footprint.check(smallest_batch(options, settings), options.memory_limit)
+        may_shrink = settings.suit_data and "batch_size" not in options.changes
+        smallest = min(SMALLEST_BATCH, settings.batch_size) if may_shrink else settings.batch_size
+        footprint.check(smallest, options.memory_limit)
 
     data = training_data(options, earlier, any_classes=bool(options.init_from))
     if data.was_flat:
@@ -123,8 +137,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         data = in_form_of(data, converted_for)
         say("The images have another background than the checkpoint's, and are brought to its form")
     if not settings:
-        preset = preset_for_data(options, data)
-        settings = options.settings_over(None, preset)
+        settings = options.settings_over(None, preset_for(data, options))
     refuse_idle(settings, options.changes)
     if options.backbone and settings.stem != "pretrained":
         raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
@@ -137,7 +150,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     if settings.suit_data:
         settings, suited = suited_to_data(options, settings, data, footprint)
     footprint.check(settings.batch_size, options.memory_limit)
-    say_what_holds(options, settings, data.sizes, preset, suited)
+    options.say_what_holds(settings, data.sizes)
     run = Run(
         settings,
         data.image_shape,

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from capsnet_support.arrays import ImageShape
+from capsnet_support.arrays import MNIST_CLASSES, MNIST_SHAPE, Sizes
 from capsnet_support.attaching.parts import Parts, load_parts
 from capsnet_support.attaching.script import Script
 from capsnet_support.data.loading import Source
 from capsnet_support.devices.memory import Footprint, default_limit_gb
-from capsnet_support.messages import CapsNetError
+from capsnet_support.messages import CapsNetError, say
+from capsnet_support.model.layers import name_of_activation
 from capsnet_support.run import Run
-from capsnet_support.settings import Settings, changed, edits_since
+from capsnet_support.settings import CONSTANTS, Settings, changed, edits_since
 from capsnet_support.training.features import FeatureCache
 
 SAVE_EVERY_SECONDS = 120.0
@@ -81,5 +82,24 @@ class TrainOptions:
         base = given if isinstance(given, Settings) else self.script.presets[given or "article"]
         return changed(base, self.changes | ({"routing": "dynamic"} if self.parts.routing else {}))
 
-    def footprint(self, settings: Settings, sizes: tuple[ImageShape, int]) -> Footprint:
+    def footprint(self, settings: Settings, sizes: Sizes) -> Footprint:
         return Footprint.of(self.script, settings, sizes, self.parts, settings.is_fast(self.fast))
+
+    def say_what_holds(self, settings: Settings, sizes: Sizes) -> None:
+        """Name each edit to the script's constants that a flag, a preset or the data overrules."""
+        own, edits = self.script.copy(), edits_since(self.script.article, {}).items()
+        values = {CONSTANTS[name]: (getattr(settings, name), edited) for name, edited in edits}
+        if tuple(own.image_shape) != MNIST_SHAPE:
+            values["image_shape"] = sizes[0], tuple(own.image_shape)
+        if own.caps2_n_caps != MNIST_CLASSES:
+            values["caps2_n_caps"] = sizes[1], own.caps2_n_caps
+        activation = name_of_activation(own.decoder_activation)
+        if settings.decoder_activation == "sigmoid" and activation != "softmax":
+            values["decoder_activation"] = "sigmoid", activation
+        for name, (value, edited) in values.items():
+            if value != edited:
+                say(f"{name} is {value} here, and not the script's {edited}")
+        if settings.stem != "article":
+            say(f"The {settings.stem} stem replaces conv1_params, conv2_params and caps_1_maps")
+        elif not settings.conv2_relu:
+            say("conv2 goes without the activation of conv2_params; --conv2-relu keeps it")

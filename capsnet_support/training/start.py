@@ -7,30 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet_support.attaching.check import check_to_resume, compute_check, require_parts
-from capsnet_support.checkpoint.lone import lone_prefix
-from capsnet_support.checkpoint.read import (
-    Weights,
-    assign,
-    holds_run,
-    is_prefix,
-    read_checkpoint,
-    read_run,
-    run_from_shapes,
-)
+from capsnet_support.attaching import check
+from capsnet_support.attaching.script import Optimise
+from capsnet_support.attaching.source import Built
+from capsnet_support.checkpoint import read
 from capsnet_support.checkpoint.record import RUN_FILE
 from capsnet_support.data.dataset import Dataset, seen_hashes
 from capsnet_support.devices.one_device import Strategy
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import CapsNetError, flag, note, say
-from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.run import Run
-from capsnet_support.scoring.trained import as_lone_run
-from capsnet_support.settings import UNSCALED, Settings, constant_of, edits_since
+from capsnet_support.scoring.network import as_lone_run, lone_changes
+from capsnet_support.settings import CONSTANTS, Settings, edits_since
 from capsnet_support.tf1 import Tensors, ops_leading_to, tf
-from capsnet_support.training.auto_settings import is_free, with_values_of
 from capsnet_support.training.backbone_weights import read_backbone
-from capsnet_support.training.new_run import new_run, say_what_holds, training_data
+from capsnet_support.training.new_run import is_free, new_run, training_data, with_values_of
 from capsnet_support.training.options import TrainOptions
 
 
@@ -40,7 +31,7 @@ class Start:
     run: Run
     data: Dataset
     checkpoint: Path | None = None  # to restore whole
-    weights: Weights = field(default_factory=dict)  # of the backbone, or of --init-from
+    weights: read.Weights = field(default_factory=dict)  # of the backbone, or of --init-from
     has_new_classes: bool = False
     has_statistics: bool = True  # of the backbone's features
 
@@ -48,13 +39,13 @@ class Start:
     def is_fast(self) -> bool:
         return self.run.settings.is_fast(self.options.fast)
 
-    def build(self, settings: Settings, optimiser: bool = True) -> Tensors:
+    def build(self, settings: Settings, optimiser: bool | Optimise = True) -> Built:
         """The script's graph, for this run's images, classes and parts."""
-        script, parts = self.options.script, self.options.parts
-        with tiles_untouched(not (parts.batches or parts.loss)):  # which may use any tensor
-            return script.build_graph(
-                settings, *self.run.sizes, fast=self.is_fast, parts=parts, optimiser=optimiser
-            )
+        parts = self.options.parts
+        return self.options.script.build_graph(
+            settings, *self.run.sizes, fast=self.is_fast, parts=parts, optimiser=optimiser,
+            tiles_untouched=not (parts.batches or parts.loss),  # which may use any tensor
+        )  # fmt: skip
 
     def take_weights(self, session: tf.Session, tensors: Tensors) -> None:
         """Give each layer the starting weights, if all of its own fit."""
@@ -62,8 +53,8 @@ class Start:
         if self.has_new_classes:  # these have a part for each class, even if as many as before
             masked = tensors["decoder_input"]
             first_ops = ops_leading_to(tensors["decoder_output"]).intersection(masked.consumers())
-            read = {op for each in first_ops for op in ops_leading_to(each, [masked.op])}
-            first_kernels = [each for each in variables if each.op in read]
+            before = {op for each in first_ops for op in ops_leading_to(each, [masked.op])}
+            first_kernels = [each for each in variables if each.op in before]
             for each in (tensors["W"], *first_kernels):
                 weights.pop(each.op.name, None)
 
@@ -75,7 +66,7 @@ class Start:
 
         fresh = {layer(each): None for each in variables if each.trainable and not fits(each)}
         taken = [each for each in variables if fits(each) and layer(each) not in fresh]
-        assign(session, taken, weights)
+        read.assign(session, taken, weights)
         weights.clear()  # they are as large as the network
         if self.options.init_from:
             kept = ", ".join({layer(each): None for each in taken if each.trainable})
@@ -87,8 +78,6 @@ def settings_to_resume(options: TrainOptions, run: Run) -> Settings:
     settings = options.settings_over(run)
     left_to_data = [name for name in run.suited if is_free(name, settings, options.changes)]
     settings = with_values_of(run.settings, left_to_data, settings)
-    if UNSCALED.get(settings.routing) == run.settings.routing:  # the command that began it
-        settings = replace(settings, routing=run.settings.routing)
     saved, asked = asdict(run.settings), asdict(settings)
     depends_on_length = settings.schedule == "linear" or settings.plain_finish > 0
     if not depends_on_length and settings.epochs >= len(run.history):
@@ -98,7 +87,7 @@ def settings_to_resume(options: TrainOptions, run: Run) -> Settings:
     edits = edits_since(options.script.article, run.edits).keys() - options.changes.keys()
     if conflicts := [
         f"{flag(name)} {saved[name]}, not {asked[name]}"
-        + (f" ({constant_of(name)} in capsnet.py)" if name in edits else "")
+        + (f" ({CONSTANTS[name]} in the script)" if name in edits else "")
         for name in asked
         if asked[name] != saved[name]
     ]:
@@ -119,10 +108,10 @@ def resume(options: TrainOptions, run: Run, checkpoint: Path) -> Start:
             f"the run in {folder} was trained on other data ({run.data}); "
             f"to build on it, use --init-from {folder} with another --checkpoint"
         )
-    say_what_holds(options, run.settings, run.sizes, suited=run.suited)
+    options.say_what_holds(run.settings, run.sizes)
     run = replace(
         run,
-        check=check_to_resume(options.script, run, options.parts, data.train, folder),
+        check=check.check_to_resume(options.script, run, options.parts, data.train, folder),
         data=data.source,
         parts=options.parts.names(),
         edits=edits_since(options.script.article, {}),
@@ -134,8 +123,9 @@ def resume(options: TrainOptions, run: Run, checkpoint: Path) -> Start:
 
 def take_over(options: TrainOptions, prefix: Path) -> Start:
     """Go on from the lone script's checkpoint, which counts epochs and not steps."""
-    run, _, _ = read_checkpoint(prefix)
-    start = resume(options, as_lone_run(options.script, run, prefix), prefix)
+    run, _, _ = read.read_checkpoint(prefix)
+    check.refuse_changes(lone_changes(options.script, prefix), options.script, run, prefix.parent)
+    start = resume(options, as_lone_run(options.script, run), prefix)
     run, steps = start.run, start.run.settings.steps_per_epoch(len(start.data.train))
     run.history = [row | {"step": row["epoch"] * steps, "seconds": 0.0} for row in run.history]
     run.step = len(run.history) * steps
@@ -144,15 +134,15 @@ def take_over(options: TrainOptions, prefix: Path) -> Start:
 
 def plan_start(options: TrainOptions, strategy: Strategy) -> Start:
     folder = options.folder
-    if holds_run(folder):
-        run = read_run(folder)
+    if read.holds_run(folder):
+        run = read.read_run(folder)
         if run.latest is None:
             raise CapsNetError(
                 f"{folder} holds finished weights, which train never overwrites; "
                 f"use --init-from {folder} with another --checkpoint"
             )
         start = resume(options, run, folder / run.latest)
-    elif lone := lone_prefix(folder):
+    elif lone := read.lone_prefix(folder):
         start = take_over(options, lone)
     else:
         start = begin(options)
@@ -161,12 +151,12 @@ def plan_start(options: TrainOptions, strategy: Strategy) -> Start:
 
 
 def begin(options: TrainOptions) -> Start:
-    earlier, checkpoint, weights = None, None, Weights()
+    earlier, checkpoint, weights = None, None, read.Weights()
     if options.init_from:  # the network may have changed since, as the new run is a new network
-        earlier, _, weights = read_checkpoint(options.init_from)
-        require_parts(earlier, options.parts, options.init_from)
-    elif is_prefix(options.folder):
-        earlier, checkpoint = run_from_shapes(options.folder), options.folder
+        earlier, _, weights = read.read_checkpoint(options.init_from)
+        check.require_parts(earlier, options.parts, options.init_from)
+    elif read.is_prefix(options.folder):
+        earlier, checkpoint = read.run_from_shapes(options.folder), options.folder
     run, data = new_run(options, earlier)
     has_new_classes = bool(earlier and earlier.class_names != run.class_names)
     present = len(np.unique(data.train.labels))
@@ -178,7 +168,7 @@ def begin(options: TrainOptions) -> Start:
     has_backbone = bool(earlier and earlier.settings.stem == "pretrained")
     if run.settings.stem == "pretrained" and not has_backbone:
         weights |= read_backbone(options.backbone, run.image_shape)
-    run.check = compute_check(options.script, run, options.parts, data.train)
+    run.check = check.compute_check(options.script, run, options.parts, data.train)
     return Start(options, run, data, checkpoint, weights, has_new_classes, has_backbone)
 
 

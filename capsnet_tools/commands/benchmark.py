@@ -22,12 +22,11 @@ import capsnet
 from capsnet_support.arrays import MIN_IMAGE_SIDE, MNIST_CLASSES
 from capsnet_support.attaching.parts import Parts, training_feed
 from capsnet_support.cli import add_memory_flag, at_least
-from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.labels import numbered_classes
 from capsnet_support.devices.memory import Footprint
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.tiles import tiles_untouched
 from capsnet_support.run import Run
 from capsnet_support.scoring.network import METRICS, Network
 from capsnet_support.settings import Settings
@@ -76,11 +75,11 @@ def set_up_contender(name: str, batch_size: int, side: int, classes: int) -> dic
     settings, parts, fast = contender(name, batch_size)
     run = Run(settings, (side, side, 1), numbered_classes(classes), preparation="resize")
     started = time.perf_counter()
-    with (
-        tf.Graph().as_default(),
-        plain_ops() if name in ON_CONV2D else tiles_untouched(),
-    ):
-        tensors = capsnet.SCRIPT.build_graph(settings, *run.sizes, fast=fast, parts=parts)
+    is_plain = name in ON_CONV2D
+    with tf.Graph().as_default(), plain_ops() if is_plain else contextlib.nullcontext():
+        tensors = capsnet.SCRIPT.build_graph(
+            settings, *run.sizes, fast=fast, parts=parts, tiles_untouched=not is_plain
+        )
         session = tf.Session()
         session.run(tf.global_variables_initializer())
     pixels = np.random.RandomState(0).randint(0, 256, (2 * batch_size, side, side, 1))

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,13 +15,12 @@ from capsnet_support.model.layers import plain_ops
 from capsnet_support.settings import DEEP, Settings
 from capsnet_support.tf1 import tf
 
-ARTICLE = capsnet.SCRIPT.article
-IMAGES = ARTICLE.batch_size  # faults of GPUs have hidden in batches as large as the real ones
+IMAGES = Settings.batch_size  # faults of GPUs have hidden in batches as large as the real ones
 OUTPUTS = ("caps2_output", "decoder_output", "loss")
 UPDATE = "update of "
 OUTPUT_TOLERANCE = 1e-4
 GRADIENT_TOLERANCE = 1e-2  # rounding alone tips a few ReLUs on or off
-NETWORKS = {"article's layers": replace(ARTICLE, w_stddev=0.1), "deep stem": DEEP}
+NETWORKS = {"article's layers": Settings(w_stddev=0.1), "deep stem": DEEP}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,7 @@
 
 import argparse
 
-from capsnet_support.cli import add_backbone_flag, add_settings_flags, at_least
-from capsnet_support.interface import given_flags
+from capsnet_support.cli import add_backbone_flag, add_settings_flags, at_least, given_flags
 from capsnet_tools.compare.entrants import LINEAR, NAMES, USUAL
 from capsnet_tools.compare.request import DEFAULT_OUTPUT, DEFAULT_SEEDS, TASKS, compare
 

@@ -1,8 +1,6 @@
 """Write a trained network for another runtime, or as weights to share."""
 
 import argparse
-import contextlib
-import filecmp
 import importlib.metadata
 import json
 import tempfile
@@ -10,20 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import capsnet
-from capsnet_support.attaching.check import check_of_scoring
 from capsnet_support.attaching.parts import load_parts
-from capsnet_support.checkpoint.read import assign, checkpoint_step
-from capsnet_support.checkpoint.write import save_weights, why_unwritten
+from capsnet_support.checkpoint.write import why_unwritten
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
-from capsnet_support.data.named_sets import DOWNLOADS
 from capsnet_support.extras import require
 from capsnet_support.messages import CapsNetError, say
-from capsnet_support.model.layers import plain_ops, training_flag
+from capsnet_support.model.layers import plain_ops
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.run import Run
-from capsnet_support.scoring.trained import Trained
+from capsnet_support.scoring.network import Trained
 from capsnet_support.tf1 import tf
 from capsnet_tools.exporting.freezing import as_onnx, frozen_definition
+from capsnet_tools.exporting.weights import write_weights
 from capsnet_tools.quiet import muted_stderr
 
 INPUT = "images"
@@ -54,15 +50,10 @@ def frozen_graph(trained: Trained) -> tf.Graph:
     """The classifier alone, with its weights as constants and plain names at both ends."""
     run = trained.run
     # No branches for training, no tiles, and plain convolutions, which every runtime optimises.
-    with tf.Graph().as_default(), tf.Session() as session, plain_ops():
-        training_flag(fixed=False)
-        settings, parts = replace(run.settings, bfloat16=False), replace(trained.parts, loss=None)
-        tensors = capsnet.SCRIPT.build_graph(
-            settings, *run.sizes, fast=True, parts=parts, optimiser=False
-        )
-        assign(session, tf.global_variables(), trained.weights)
-        ends = [tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
-        definition = frozen_definition(session, ends)
+    without_loss = replace(trained, parts=replace(trained.parts, loss=None))
+    with plain_ops(), without_loss.open(fast=True, can_train=False) as network:
+        ends = [network.tensors[name] for name in ("y_pred", "y_proba", "caps2_output")]
+        definition = frozen_definition(network.session, ends)
     with tf.Graph().as_default() as graph:
         images = tf.placeholder(tf.float32, [None, *run.image_shape], name=INPUT)
         label, lengths, capsules = tf.import_graph_def(
@@ -119,31 +110,6 @@ def write_keras(trained: Trained, path: Path) -> None:
     write_model(trained, path)
 
 
-def step_of(trained: Trained) -> int | None:
-    """By its name, or else by that of the run's own checkpoint of which it is a copy."""
-    folder, index = trained.prefix.parent, Path(f"{trained.prefix}.index")
-    for name in (trained.run.best, trained.run.latest):
-        with contextlib.suppress(OSError):
-            if filecmp.cmp(index, folder / f"{name}.index", shallow=False):
-                return checkpoint_step(name)
-    return checkpoint_step(trained.prefix.name)
-
-
-def write_weights(trained: Trained, path: Path) -> None:
-    """A checkpoint without the optimiser. With none to resume from, train never writes to it."""
-    run, step = trained.run, step_of(trained)
-    # The paths of this machine mean nothing on another.
-    data = run.data if run.data in DOWNLOADS else Path(run.data).name
-    shared = replace(run, data=data, init_from=None, step=step or 0)
-    shared.check = check_of_scoring(run.check)  # the rest includes sums of training images
-    if step != checkpoint_step(run.best):
-        shared.history = [row for row in run.history if row["step"] <= shared.step]
-        shared.best_loss = {row["step"]: row["val_loss"] for row in run.history}.get(shared.step)
-    with trained.open(fast=True) as network:
-        graph = trained.script.plain_graph(run, trained.parts, optimiser=False)
-        save_weights(network.session, graph, path, shared)
-
-
 WRITERS = {
     "savedmodel": write_savedmodel,
     "litert": write_litert,
@@ -166,7 +132,8 @@ def run(options: argparse.Namespace) -> None:
     for path in filter(Path.exists, (output, names)):
         raise CapsNetError(f"{path} exists; remove it, or choose another --output")
     tf.logging.set_verbosity(tf.logging.ERROR)  # TensorFlow 1's exports are deprecated, loudly
-    trained = Trained.read(capsnet.SCRIPT, options.checkpoint, load_parts(options.parts))
+    parts, answers_only = load_parts(options.parts), options.format != "weights"
+    trained = Trained.read(capsnet.SCRIPT, options.checkpoint, parts, answers_only)
     if not options.keep_hashes:
         trained.run.seen = {}
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 
 import capsnet
-from capsnet_support.checkpoint.read import shipped_network
+from capsnet_support.attaching.parts import load_parts
+from capsnet_support.checkpoint.read import find_checkpoint, reading, shipped_network
 from capsnet_support.cli import add_parts_flag
 from capsnet_support.data.loading import load_data
-from capsnet_support.data.named_sets import BUNDLED
+from capsnet_support.data.published import BUNDLED
 from capsnet_support.extras import require
 from capsnet_support.messages import CapsNetError, note
 from capsnet_support.run import READER as READER_TASK
-from capsnet_support.scoring.network import Network
+from capsnet_support.scoring.network import Network, Trained
+from capsnet_support.tf1 import tf
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.picture_files import files_in, is_named_pdf, pictures_in
 from capsnet_tools.prediction.output import print_csv, print_json, print_kaggle, print_text
@@ -86,6 +88,16 @@ def knows_digits(network: Network) -> bool:
     )
 
 
+def shipped_reader() -> Network:
+    """It finds the digits for another network. It has its own graph, whatever the script's is."""
+    run, prefix = find_checkpoint(shipped_network(READER))
+    with tf.Graph().as_default() as graph, reading(prefix) as name:
+        session = tf.Session()
+        tf.train.import_meta_graph(f"{name}.meta").restore(session, name)
+    tensors = {name: graph.get_tensor_by_name(f"{name}:0") for name in ("X", "y", "y_proba")}
+    return Network(run, tensors, session)
+
+
 def reads_pages(options: argparse.Namespace, network: Network, as_mnist: bool) -> bool:
     """A network of digits reads all that is there. One of other signs does so on request."""
     if (options.digits or options.save_boxes) and not as_mnist:
@@ -106,19 +118,14 @@ def run(options: argparse.Namespace) -> None:
     check_options(options)
     failures: list[Path] = []
     default = FOR_TABLES if all(map(holds_table, options.paths)) else READER  # a row is one digit
+    checkpoint, parts = options.checkpoint or shipped_network(default), load_parts(options.parts)
+    trained = Trained.read(capsnet.SCRIPT, checkpoint, parts, answers_only=True)
     with contextlib.ExitStack() as stack:
-
-        def opened(checkpoint: str | Path, parts: str | None = None) -> Network:
-            return stack.enter_context(
-                capsnet.restore(checkpoint, fast=True, batch_size=BATCH_SIZE, parts=parts)
-            )
-
-        network = opened(options.checkpoint or shipped_network(default), options.parts)
-        reader = None
+        network, reader = stack.enter_context(trained.open(True, BATCH_SIZE)), None
         form = Form.of_run(network.run, options.preparation)
         if reads_pages(options, network, form.as_mnist):
             is_reader = network.run.task == READER_TASK
-            reader = network if is_reader else opened(shipped_network(READER))
+            reader = network if is_reader else stack.enter_context(shipped_reader())
         note(f"Network: {options.checkpoint or default}")
         inputs = read_inputs(options, form, network.run, reader is not None, failures)
         rows, names = answers_for(inputs, network, reader, options), network.run.class_names

@@ -10,7 +10,7 @@ import numpy as np
 from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
 from capsnet_support.checkpoint.read import find_checkpoint
 from capsnet_support.cli import at_least
-from capsnet_support.data.class_names import class_numbers
+from capsnet_support.data.labels import class_numbers
 from capsnet_support.data.names import SPLITS
 from capsnet_support.extras import require
 from capsnet_support.files import replacing
@@ -19,7 +19,7 @@ from capsnet_support.pictures.kinds import PHOTOS, content_of
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.labelled import Labelled, concatenated
 from capsnet_tools.importers.split import as_arrays, class_names_of
-from capsnet_tools.importers.split_names import split_of, with_eval_settled
+from capsnet_tools.importers.split_names import split_named_in, with_eval_settled
 from capsnet_tools.importers.tags import NO_GROUPS
 
 LARGEST_SIDE = 256
@@ -95,9 +95,9 @@ def read_all(options: argparse.Namespace) -> Labelled:
         if options.test.is_dir():  # its files may have the same names as the source's
             test.files = [f"{options.test.resolve().name}/{name}" for name in test.files]
         data = concatenated([data, test])
-    elif options.source.is_file() and split_of(options.source.name) == "train":
+    elif options.source.is_file() and split_named_in(options.source.name) == "train":
         for path in options.source.parent.iterdir() if "test" not in data.splits else []:
-            if split_of(path.name) == "test" and holds_table(path):
+            if split_named_in(path.name) == "test" and holds_table(path):
                 note(f"Note: if {path} has labels, --test takes it to test on")
     data.splits = with_eval_settled(data.splits)
     if like:

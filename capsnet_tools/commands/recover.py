@@ -8,13 +8,13 @@ from capsnet_support.checkpoint.read import (
     checkpoint_files,
     checkpoint_step,
     holds_run,
-    whole_checkpoints,
-    with_recovery_hint,
+    read_variables,
+    trained_checkpoints,
 )
 from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, read_record, write_record
 from capsnet_support.checkpoint.write import point_to_best
 from capsnet_support.files import exclusive_use, numbered_names
-from capsnet_support.messages import CapsNetError, DamagedError, say
+from capsnet_support.messages import CapsNetError, DamagedError, command, say
 from capsnet_support.run import Run
 
 
@@ -27,6 +27,28 @@ def set_aside(path: Path) -> None:
     path.rename(next(path.with_name(n) for n in names if not path.with_name(n).exists()))
 
 
+def is_whole(prefix: Path) -> bool:
+    try:
+        read_variables(prefix)
+    except DamagedError:
+        return False
+    return True
+
+
+def whole_checkpoints(folder: Path, run: Run) -> list[str]:
+    return [name for name in (run.latest, run.best) if name and is_whole(folder / name)]
+
+
+def without_record(damage: DamagedError, folder: Path) -> DamagedError:
+    """The settings are lost, but the weights may be whole."""
+    for prefix in filter(is_whole, reversed(trained_checkpoints(folder))):
+        start = command("train", "--init-from", prefix, "--checkpoint", f"{folder.absolute()}-2")
+        return DamagedError(
+            f"{damage}; to go on from its weights, add the run's --data and settings to: {start}"
+        )
+    return damage
+
+
 def surviving_record(folder: Path) -> tuple[Run, bool]:
     """Return the run, and whether it came from the spare copy."""
     try:
@@ -35,7 +57,7 @@ def surviving_record(folder: Path) -> tuple[Run, bool]:
         try:
             return read_record(folder / SPARE_RUN_FILE), True
         except DamagedError:
-            raise with_recovery_hint(damage, folder) from damage
+            raise without_record(damage, folder) from damage
 
 
 def go_back_to_best(run: Run) -> str:

@@ -13,10 +13,11 @@ import capsnet
 from capsnet_support.attaching.parts import Parts, load_parts
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
 from capsnet_support.extras import require
-from capsnet_support.files import numbered_names, write_together
+from capsnet_support.files import numbered_names
 from capsnet_support.messages import CapsNetError, flag, printable, say
 from capsnet_support.run import Run
 from capsnet_support.scoring.metrics import CLASS_COLUMNS
+from capsnet_support.scoring.network import Trained
 from capsnet_support.scoring.results import (
     class_cells,
     counted,
@@ -25,8 +26,8 @@ from capsnet_support.scoring.results import (
     seen_sentence,
     split_to_score,
 )
-from capsnet_support.scoring.trained import Trained
 from capsnet_support.training.features import FeatureCache, with_features
+from capsnet_tools.files import write_together
 
 if TYPE_CHECKING:
     from capsnet_tools.reporting.sections import Section

@@ -20,7 +20,7 @@ def baseline_settings(settings: Settings) -> Settings:
     """At the deep preset's rate, Adam switches most of the head's ReLUs off for good."""
     if settings.stem != "deep" or not settings.learning_rate:
         return settings
-    return settings.with_adam_rate(settings.learning_rate / ADAM_SLOWING)
+    return with_adam_rate(settings, settings.learning_rate / ADAM_SLOWING)
 
 
 def unsquashed_maps(
@@ -42,6 +42,12 @@ def cross_entropy(tensors: Tensors, settings: Settings) -> tf.Tensor:
     """A sigmoid for each class, so that an image can have two labels."""
     errors = tf.nn.sigmoid_cross_entropy_with_logits(labels=tensors["T"], logits=tensors["logits"])
     return tf.reduce_mean(tf.reduce_sum(errors, axis=1))
+
+
+def with_adam_rate(settings: Settings, rate: float) -> Settings:
+    """Muon's rate, for the deep stem's kernels, stays as it is."""
+    muon_factor = settings.muon_factor * (settings.learning_rate / rate)
+    return replace(settings, learning_rate=rate, muon_factor=muon_factor)
 
 
 def baseline_parts(parts: Parts, settings: Settings, for_decoder: bool = False) -> Parts:

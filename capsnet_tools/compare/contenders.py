@@ -12,20 +12,19 @@ import numpy as np
 import capsnet
 from capsnet_support.attaching.parts import DEFAULT_PARTS, Parts, training_feed
 from capsnet_support.checkpoint.read import holds_run, read_run
-from capsnet_support.checkpoint.write import save_weights
 from capsnet_support.data.batches import training_batch
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.loading import Source
 from capsnet_support.devices.memory import Footprint, default_limit_gb
 from capsnet_support.messages import CapsNetError
-from capsnet_support.model.stems import frozen_features
+from capsnet_support.model.backbone import frozen_features
 from capsnet_support.run import Run
-from capsnet_support.scoring.network import Network
-from capsnet_support.scoring.trained import Trained
+from capsnet_support.scoring.network import Network, Trained
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
 from capsnet_support.training.features import FeatureCache
 from capsnet_tools.compare.baseline import baseline_parts, baseline_settings
+from capsnet_tools.exporting.weights import save_weights
 
 TIMED_STEPS = 3
 SCORING_COST = 1 / 3  # of an image, against a training step's

@@ -120,10 +120,10 @@ def validate_on_pairs(network: Network, split: Split) -> dict[str, float]:
         batch = pairs[start : start + size]
         values = pair_values(batch, len(network.run.class_names))
         feed = training_feed(values | {"is_training": False}, tensors)
-        means, capsules = network.session.run([losses, tensors["caps2_output"]], feed)
-        means["accuracy"] = are_right(lengths_of(capsules), batch.labels).mean()
+        means, y_proba = network.session.run([losses, tensors["y_proba"]], feed)
+        means["accuracy"] = are_right(lengths_of(y_proba), batch.labels).mean()
         for name, mean in means.items():
-            totals[name] += float(mean) * len(capsules)
+            totals[name] += float(mean) * len(y_proba)
     return {name: total / len(split) for name, total in totals.items()}
 
 

@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from capsnet_support.files import partial_files, write_atomically
+from capsnet_support.files import write_atomically
 from capsnet_support.messages import CapsNetError, flag
+from capsnet_tools.files import partial_files
 
 PLAN_FILE = "plan.json"
 NOT_FLAGS = ("experiment", "protocol")

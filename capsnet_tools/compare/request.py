@@ -12,7 +12,7 @@ from capsnet_support.data.loading import Source, load_data
 from capsnet_support.extras import require
 from capsnet_support.messages import CapsNetError
 from capsnet_support.settings import Settings
-from capsnet_support.training.backbone_weights import other_weights_sum
+from capsnet_support.training.backbone_weights import FILE_SHA256, backbone_file, sha256_of
 from capsnet_support.training.new_run import new_run
 from capsnet_support.training.options import TrainOptions
 from capsnet_tools.compare.affine import Affine
@@ -140,6 +140,12 @@ def comparison_for(
         comparison = comparison.lasting(steps, changes.get("epochs", VALIDATIONS))
     refuse_twins(comparison.networks, whole.data)
     return comparison
+
+
+def other_weights_sum(given: str | Path | None) -> str | None:
+    """None for the published weights."""
+    found = sha256_of(backbone_file(given)) if given else FILE_SHA256
+    return None if found == FILE_SHA256 else found
 
 
 def compare(

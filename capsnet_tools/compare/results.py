@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capsnet_support.arrays import Array
-from capsnet_support.files import write_together
 from capsnet_support.messages import say
+from capsnet_tools.files import write_together
 from capsnet_tools.routing_measures import as_text
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from capsnet_support.data.loading import Source
 from capsnet_support.messages import CapsNetError, DivergedError, say
+from capsnet_tools.compare.baseline import with_adam_rate
 from capsnet_tools.compare.contenders import Contender
 from capsnet_tools.compare.results import Results, Row
 
@@ -17,7 +18,7 @@ DIVERGED = (math.inf, math.inf)
 
 def trial_of(network: Contender, rate: float, steps: int) -> Contender:
     short = network.lasting(math.ceil(TRIAL_FRACTION * steps), validations=1)
-    settings = short.settings.with_adam_rate(rate)
+    settings = with_adam_rate(short.settings, rate)
     return replace(short, folder=network.folder / f"rate-{rate}", settings=settings)
 
 
@@ -60,7 +61,7 @@ class Search:
                 self.try_rate(network, further, steps, source)
         if self.found[self.best] == DIVERGED:
             raise CapsNetError(f"{self.kind} diverged at every rate; try lower --rates")
-        return replace(network, settings=network.settings.with_adam_rate(self.best))
+        return replace(network, settings=with_adam_rate(network.settings, self.best))
 
     def row(self, rates: Sequence[float]) -> Row:
         row: Row = {"Network": self.kind} | ({"Fold": self.fold} if self.fold else {})

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from capsnet_support.scoring.metrics import classification_metrics
-from capsnet_support.scoring.predictions_file import answer_rows, as_csv
-from capsnet_support.scoring.results import counted_rows
+from capsnet_support.scoring.results import answer_rows, as_csv, counted_rows
 from capsnet_tools.compare.differences import Difference
 from capsnet_tools.compare.results import Results, Row
 from capsnet_tools.compare.scores import Scores

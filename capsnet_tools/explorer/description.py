@@ -9,7 +9,7 @@ import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.data.dataset import Split
 from capsnet_support.messages import printable
-from capsnet_support.model import deep_stem, stems
+from capsnet_support.model import backbone, deep_stem
 from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.run import PAIRS
@@ -19,7 +19,12 @@ from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.source_lines import lines_of_constants, source_of_tensor
 from capsnet_tools.explorer.stages import Stage
 from capsnet_tools.explorer.tensor_records import Json, TensorRecords
-from capsnet_tools.routing_trace import grid_of, has_default_routing, shows_couplings
+from capsnet_tools.routing_trace import (
+    grid_of,
+    has_default_routing,
+    has_one_layer_of_tiles,
+    shows_couplings,
+)
 
 CREDIT = "The examples are from MNIST, by LeCun, Cortes and Burges, under CC BY-SA 3.0."
 SQUASHED_LENGTHS = np.r_[np.linspace(0, 5, 101), np.geomspace(5.25, 1000, 100)]
@@ -101,14 +106,15 @@ def describe(model: Explored, own_examples: Split | None, picture: Path | None) 
         "routing": parts.get("routing", settings.routing),
         "rounds": settings.routing_rounds,
         "isRoutingEdited": has_default_routing(network) and capsnet.SCRIPT.has_own_routing(),
+        "hasOneLayerOfTiles": has_one_layer_of_tiles(network),
         "parts": parts,
         "trainedParts": run.parts,
         "initSigma": settings.w_stddev,
         "margins": [capsnet.m_plus, capsnet.m_minus, capsnet.lambda_],
         "alpha": settings.alpha(network.tensors["X_flat"].shape[1]),
         "normalisingEpsilon": deep_stem.EPSILON,
-        "featureScale": stems.SCALE,
-        "featureOffset": stems.OFFSET,
+        "featureScale": backbone.SCALE,
+        "featureOffset": backbone.OFFSET,
         # For the view that tries other sizes.
         "constantLines": lines_of_constants(),
         "layerSources": {name: source_of_tensor(name) for name in ("conv1", "conv2")},

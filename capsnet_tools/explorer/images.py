@@ -8,17 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_support.arrays import MNIST_SHAPE, Array, ImageShape
-from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import pixels_for
+from capsnet_support.data.labels import numbered_classes
 from capsnet_support.data.loading import load_data
-from capsnet_support.data.named_sets import BUNDLED
 from capsnet_support.data.network_form import in_network_form, takes_mnist_form
+from capsnet_support.data.published import BUNDLED
 from capsnet_support.messages import CapsNetError
-from capsnet_support.pictures.decode import as_picture, page_sizes
+from capsnet_support.pictures.decode import as_picture
 from capsnet_support.pictures.fit_to_network import resize
 from capsnet_support.run import PAIRS, Run
 from capsnet_tools.compare.task import framed
+from capsnet_tools.importers.picture_headers import page_sizes
 
 EXAMPLES = 20
 

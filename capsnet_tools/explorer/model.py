@@ -8,7 +8,7 @@ from capsnet_support.arrays import Array
 from capsnet_support.attaching.parts import DEFAULT_PARTS, Parts
 from capsnet_support.checkpoint.read import checkpoint_step, find_checkpoint, reading
 from capsnet_support.run import Run
-from capsnet_support.scoring.trained import Trained
+from capsnet_support.scoring.network import Trained
 from capsnet_tools.explorer.stages import fixed_tensors, stages_of
 
 

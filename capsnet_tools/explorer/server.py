@@ -11,12 +11,13 @@ import numpy as np
 from werkzeug.exceptions import HTTPException
 
 from capsnet_support.arrays import Array
-from capsnet_support.messages import CapsNetError, shown_as
+from capsnet_support.messages import CapsNetError
 from capsnet_tools.explorer.description import describe
 from capsnet_tools.explorer.images import as_text, own_examples, read_picture
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.stages import Stage
 from capsnet_tools.explorer.tensor_records import Json
+from capsnet_tools.files import shown_as
 
 UPLOAD_MEGABYTES = 20
 LOCAL_NAMES = ["127.0.0.1", "localhost"]

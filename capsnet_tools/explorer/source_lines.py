@@ -12,7 +12,9 @@ def source_of_tensor(name: str) -> dict[str, Any]:
     """Its first line's number, and its text with the comments just above it."""
     source = capsnet.SCRIPT.source
     # Another stem's tensors have no line, so they get the function that shows the whole graph.
-    statement = source.statement_of(name) or source.functions["build_network"]
+    matching = [pattern for pattern in source.statements if re.fullmatch(pattern, name)]
+    whole_graph = source.functions["build_network"]
+    statement = source.statements[max(matching, key=len)] if matching else whole_graph
     start, end = statement.lineno - 1, statement.end_lineno
     while re.match(r"\s*# (?!----)", source.lines[start - 1]):
         start -= 1

@@ -8,11 +8,11 @@ from unittest import mock
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.model.stems import frozen_features
+from capsnet_support.model.backbone import frozen_features
 from capsnet_support.run import PAIRS
 from capsnet_support.scoring.network import Network
 from capsnet_support.tf1 import Tensors, tf
-from capsnet_tools.routing_trace import MOST_ROUNDS, has_default_routing, traced_rounds
+from capsnet_tools.routing_trace import MOST_ROUNDS, can_trace, traced_rounds
 
 TOY_SHAPE = (1, 6, 2, 2, 1)  # as caps2_predicted: six primary capsules, two classes, two dimensions
 SAME_FOR_EVERY_IMAGE = ("W_init", "W")
@@ -105,8 +105,7 @@ def stages_of(network: Network) -> dict[str, Stage]:
             ["X", "caps2_output", "mask_with_labels", *labels], names[names.index("y") :]
         ),
     }
-    if has_default_routing(network):
-        # An edit may have renamed the rounds' tensors, or tied them to this network's sizes.
-        with contextlib.suppress(KeyError, ValueError):
+    if can_trace(network):
+        with contextlib.suppress(ValueError):  # an edit may have tied it to this network's sizes
             stages |= routing_stages(network)
     return stages

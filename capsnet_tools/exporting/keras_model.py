@@ -6,12 +6,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from capsnet_support.arrays import random_state
+from capsnet_support.arrays import Array, random_state
 from capsnet_support.attaching.check import FORWARD_ROLES
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.layers import layer_of
-from capsnet_support.scoring.network import Network
-from capsnet_support.scoring.trained import Trained
+from capsnet_support.scoring.network import Network, Trained
 from capsnet_tools.keras_layers import ClassCapsules, Lengths, PrimaryCapsules
 
 TOLERANCE = 1e-3  # relative, for the rounding of another backend
@@ -52,6 +51,11 @@ def model_like(network: Network) -> keras.Model:
     return keras.Model(images, outputs, name="capsnet")
 
 
+def agree(found: Any, expected: Array) -> bool:
+    gap = np.ravel(keras.ops.convert_to_numpy(found)) - expected.ravel()
+    return bool(np.linalg.norm(gap) <= TOLERANCE * np.linalg.norm(expected))
+
+
 def write_model(trained: Trained, path: Path) -> None:
     run, weights = trained.run, trained.weights
     has_own_parts = any(role in trained.parts.given() for role in FORWARD_ROLES)
@@ -59,15 +63,15 @@ def write_model(trained: Trained, path: Path) -> None:
         raise CapsNetError(f"--format keras is for the article's layers and routing; {INSTEAD}")
     images = random_state("keras").rand(3, *run.image_shape).astype("float32")
     with trained.open(fast=True) as network:
-        model, expected = model_like(network), network.fetch("caps2_output", images)
+        model, expected = model_like(network), network.fetch(["caps2_output", "y_proba"], images)
     names = "conv1/kernel", "conv1/bias", "conv2/kernel", "conv2/bias"
     try:
         model.set_weights([*(weights[name] for name in names), weights["W"][0]])
-        found = keras.ops.convert_to_numpy(model(images)["capsules"])
-        gap = float(np.linalg.norm(found - expected[:, 0, :, :, 0]))
+        found = map(model(images).get, ("capsules", "lengths"))
+        is_same = all(map(agree, found, expected))
     except ValueError:  # a shape differs
-        gap = np.inf
-    if not gap <= TOLERANCE * np.linalg.norm(expected):
+        is_same = False
+    if not is_same:
         raise CapsNetError(
             f"capsnet.py's edited steps are not those of the Keras layers; {INSTEAD}"
         )

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE
-from capsnet_support.file_kinds import is_table
 from capsnet_support.messages import CapsNetError
-from capsnet_tools.importers.split_names import is_split_name, split_of
+from capsnet_tools.importers.file_kinds import is_table
+from capsnet_tools.importers.split_names import is_split_name, split_named_in
 
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
 MORE_LABEL_HEADINGS = ("labels", "classes", "category", "classid", "classname", "species", "breed")
@@ -101,7 +101,7 @@ def is_wide(path: Path) -> bool:
 
 def splits_in(cells: list[str], heading: str, path: Path) -> list[str] | None:
     """The splits that a column names, if it is headed so, or holds nothing but their names."""
-    meanings = {cell: split_of(cell) for cell in {*cells}}
+    meanings = {cell: split_named_in(cell) for cell in {*cells}}
     unknown = sorted(cell for cell, split in meanings.items() if split is None)
     if unknown and plain(heading) == "split":
         raise CapsNetError(

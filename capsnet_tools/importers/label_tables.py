@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capsnet_support.data.class_names import name_key
+from capsnet_support.data.labels import name_key
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import (
     ID_HEADINGS,

@@ -8,17 +8,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capsnet_support.data.class_names import listed, name_key
-from capsnet_support.file_kinds import is_table
+from capsnet_support.data.labels import listed, name_key
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, MORE_LABEL_HEADINGS, plain
+from capsnet_tools.importers.file_kinds import is_table
 from capsnet_tools.importers.label_tables import LabelTable, labels_of, read_label_table
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.other_tasks import refuse_detection, refuse_segmentation
 from capsnet_tools.importers.picture_files import files_in, is_litter, is_picture, note_passed_over
 from capsnet_tools.importers.picture_folders import Layout, find_layout
 from capsnet_tools.importers.picture_index import PictureIndex
-from capsnet_tools.importers.split_names import split_of
+from capsnet_tools.importers.split_names import split_named_in
 from capsnet_tools.importers.tags import (
     Tag,
     column_tags,
@@ -50,7 +50,7 @@ def label_files(files: list[Path], layout: Layout) -> list[Path]:
             continue  # it describes one class's pictures
         is_named_so = LABEL_FILE_NAME.search(path.name)
         if path.suffix.lower() == ".txt":  # most are a README or a licence
-            if is_named_so or split_of(path.name):
+            if is_named_so or split_named_in(path.name):
                 found.append(path)
         elif is_table(path) or path.suffix.lower() == ".jsonl":
             found.append(path)
@@ -68,7 +68,7 @@ def json_is_not_read(path: Path) -> str:
 
 
 def split_of_table(path: Path) -> str | None:
-    return split_of(path.name) or split_of(path.parent.name)
+    return split_named_in(path.name) or split_named_in(path.parent.name)
 
 
 def folder_names_for(labels: list[str], folders: list[str]) -> dict[str, str] | None:
@@ -134,7 +134,7 @@ def add_tables(listing: Listing, tables: list[LabelTable], choice: str | None) -
     by_folder, labelled = dict(listing.classes), dict[Path, tuple[str, Path]]()
     folder_names: dict[str, str] = {}
     for number, table in enumerate(tables):
-        named_split = split_of(table.path.name)
+        named_split = split_named_in(table.path.name)
         splits = table.splits() or [named_split or ""] * len(table.pictures)
         listing.splits |= {p: s for p, s in zip(table.pictures, splits, strict=True) if s}
         if lacks_labels(table, tables[:number], choice):

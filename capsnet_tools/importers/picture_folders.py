@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capsnet_support.data.class_names import composed, listed, name_key
+from capsnet_support.data.labels import composed, listed, name_key
 from capsnet_tools.importers.picture_files import is_litter
-from capsnet_tools.importers.split_names import class_in_two_splits, split_of
+from capsnet_tools.importers.split_names import class_in_two_splits, split_named_in
 
 
 @dataclass
@@ -44,7 +44,7 @@ def unwrapped(folder: Path, paths: list[Path], classes: set[str]) -> Path:
 
 def split_folders(inside: dict[Path, list[Path]], class_level: int | None) -> dict[Path, str]:
     """The folders for training, validating and testing, if the pictures are divided so."""
-    splits = {top: split for top in inside if (split := split_of(top.name))}
+    splits = {top: split for top in inside if (split := split_named_in(top.name))}
     # A class may well be called train, but then other classes lie beside it.
     holds_folders = any(by_subfolder(top, inside[top])[0] for top in splits)
     are_all_splits = len(splits) == len(inside) and not class_level
@@ -68,7 +68,7 @@ def add_classes(
             f"{min(loose)} is in no class's folder; move it into one or away, or label the "
             "pictures with a CSV of their names and classes"
         )
-        if loose == paths and split_of(folder.name):
+        if loose == paths and split_named_in(folder.name):
             fault += f"; if {folder.name} is a class and no split, give --class-level 1"
         layout.faults.append((loose, fault))
     if split != "train" and len(inside) == 1 and name_key(next(iter(inside)).name) not in known:

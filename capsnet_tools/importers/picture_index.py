@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from capsnet_support.data.class_names import composed
-from capsnet_tools.importers.split_names import split_of
+from capsnet_support.data.labels import composed
+from capsnet_tools.importers.split_names import split_named_in
 
 Ending = tuple[str, ...]  # the last parts of a path
 
@@ -22,7 +22,7 @@ class PictureIndex:
         for path in paths:
             folders = [composed(name) for name in path.relative_to(root).parent.parts]
             self.folder_names.update(name.lower() for name in folders)
-            splits = {None, *map(split_of, folders)}
+            splits = {None, *map(split_named_in, folders)}
             for name, depth in itertools.product((path.name, path.stem), range(len(folders) + 1)):
                 ending = (*folders[depth:], composed(name))
                 for split in splits:

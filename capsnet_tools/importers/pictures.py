@@ -13,19 +13,14 @@ from capsnet_support.data.formats import DATA_LIMIT_GB, check_data_size
 from capsnet_support.extras import with_progress
 from capsnet_support.messages import CapsNetError, note
 from capsnet_support.model.backbone import PATCH, SIDE
-from capsnet_support.pictures.decode import (
-    deep_colour_peak,
-    deep_values,
-    page_sizes,
-    range_holding,
-    read_pages,
-)
+from capsnet_support.pictures.decode import range_holding, read_pages
 from capsnet_support.pictures.fit_to_network import Form, opaque
 from capsnet_support.pictures.kinds import SMALLEST_PHOTO, are_photos
 from capsnet_tools.importers.labelled import Labelled
 from capsnet_tools.importers.listing import list_pictures
 from capsnet_tools.importers.look_alikes import THUMBNAIL_SHAPE, thumbnail
 from capsnet_tools.importers.options import ReadOptions
+from capsnet_tools.importers.picture_headers import deep_colour_peak, deep_values, page_sizes
 from capsnet_tools.importers.tags import roboflow_tags
 
 DEFAULT_SIDE = 32

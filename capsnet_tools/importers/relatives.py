@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.class_names import name_key
 from capsnet_support.data.dataset import image_hashes
 from capsnet_support.data.groups import Pair, joined, pairs_sharing
+from capsnet_support.data.labels import name_key
 from capsnet_tools.importers.csv_rows import plain
 from capsnet_tools.importers.labelled import Labelled
 from capsnet_tools.importers.look_alikes import look_alike_pairs

@@ -15,20 +15,18 @@ import numpy as np
 
 from capsnet_support.arrays import MIN_IMAGE_SIDE, Array
 from capsnet_support.data.dataset import image_hashes
-from capsnet_support.data.discovery import PublishedSet, foreign_files, set_in_folder, set_of_file
 from capsnet_support.data.formats import check_data_size, read_npz
-from capsnet_support.data.loading import (
-    checked_classes,
-    checked_pixels,
-    names_by_image,
-    stated_pixel_range,
-)
+from capsnet_support.data.labels import checked_classes
+from capsnet_support.data.loading import checked_pixels, names_by_image, stated_pixel_range
+from capsnet_support.data.published import PublishedSet, set_in_folder, set_of_file
 from capsnet_support.extras import with_progress
-from capsnet_support.file_kinds import foreign_kind, is_zip_of_files
-from capsnet_support.messages import CapsNetError, note, shown_as
+from capsnet_support.messages import CapsNetError, note
 from capsnet_support.pictures.decode import as_picture
 from capsnet_support.pictures.fit_to_network import Form
+from capsnet_support.pictures.kinds import DARK, sample_of, shades
+from capsnet_tools.files import shown_as
 from capsnet_tools.importers.csv_rows import holds_table, is_wide, zipped_table
+from capsnet_tools.importers.file_kinds import foreign_files, foreign_kind, is_zip_of_files
 from capsnet_tools.importers.label_tables import read_label_table
 from capsnet_tools.importers.labelled import Labelled, concatenated
 from capsnet_tools.importers.listing import split_of_table
@@ -43,7 +41,7 @@ from capsnet_tools.importers.picture_files import (
 from capsnet_tools.importers.picture_index import PictureIndex
 from capsnet_tools.importers.pictures import read_pictures
 from capsnet_tools.importers.pixel_tables import read_table
-from capsnet_tools.importers.split_names import split_of
+from capsnet_tools.importers.split_names import split_named_in
 from capsnet_tools.importers.tags import Tag
 
 UNPACKED_LIMIT_GB = 50
@@ -82,7 +80,7 @@ def unpacked(path: Path) -> Iterator[Path]:
 def reshaped(pixels: Array, source: Path, options: ReadOptions) -> Array:
     """Images that came as numbers keep their form, unless a flag asks for another."""
     form = options.like or (options.sides and Form((*options.sides, pixels.shape[3])))
-    if not form or form.fits(pixels):
+    if not form or fits(form, pixels):
         return pixels
     Form((*form.shape[:2], pixels.shape[3]))  # which refuses odd channels
     check_data_size(source, len(pixels) * int(np.prod(form.shape)))
@@ -118,7 +116,11 @@ def read_tables(folder: Path, tables: list[Path], options: ReadOptions) -> Label
     """A folder's one table, or one for each split."""
 
     def split(path: Path) -> str:
-        return split_of(path.name) or (path.parent != folder and split_of(path.parent.name)) or ""
+        return (
+            split_named_in(path.name)
+            or (path.parent != folder and split_named_in(path.parent.name))
+            or ""
+        )
 
     # Downloads often hold a table twice, once packed or in a folder of its own name.
     by_name = {
@@ -136,6 +138,12 @@ def read_tables(folder: Path, tables: list[Path], options: ReadOptions) -> Label
     )
     found = (read_labelled_table(t, options, p) for t, p in zip(tables, splits, strict=True) if p)
     return concatenated([each for each in found if each])
+
+
+def fits(form: Form, pixels: Array) -> bool:
+    """Whether a table's images can be taken as they are."""
+    is_on_paper = form.as_mnist and (shades(sample_of(pixels)) > DARK).any()
+    return pixels.shape[1:] == form.shape and not is_on_paper
 
 
 def from_arrays(found: PublishedSet, source: Path, options: ReadOptions) -> Labelled:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.class_names import class_numbers, natural_order, one_spelling
 from capsnet_support.data.groups import dealt, groups_by_class
+from capsnet_support.data.labels import class_numbers, natural_order, one_spelling
 from capsnet_support.data.names import SPLITS
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.labelled import Labelled

@@ -8,7 +8,7 @@ from capsnet_support.data.names import FILLERS, KIND_WORDS, SPLIT_WORDS, only_me
 SPLIT_NAMES = SPLIT_WORDS | {"eval": "eval", "evaluation": "eval"}
 
 
-def split_of(name: str) -> str | None:
+def split_named_in(name: str) -> str | None:
     """The split that a name mentions, as train_images and seg_test do."""
     return only_meaning(name, SPLIT_WORDS) or only_meaning(name, SPLIT_NAMES)
 
@@ -31,6 +31,6 @@ def class_in_two_splits(folders: list[Path]) -> list[Path]:
         plain_words = (*SPLIT_NAMES, *KIND_WORDS, *FILLERS)
         rest = " ".join(word for word in words_of(folder.name) if word not in plain_words)
         first = first_of.setdefault(rest, folder)
-        if rest and split_of(first.name) != split_of(folder.name):
+        if rest and split_named_in(first.name) != split_named_in(folder.name):
             return [first, folder]
     return []

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from capsnet_support.data.class_names import name_key
+from capsnet_support.data.labels import name_key
 from capsnet_tools.importers.csv_rows import chosen_column, plain
 
 GROUP_HEADING = re.compile(r"(id)?(patient|subject|participant)(id|no|nr|num|number|code|name)?")

@@ -3,7 +3,6 @@
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.dataset import Split
 from capsnet_support.run import Run
 from capsnet_support.scoring.metrics import leads
 from capsnet_support.scoring.network import Network
@@ -14,8 +13,7 @@ def lengths_of(network: Network, images: list[Array]) -> Array:
     """[images, classes], from bytes that are in the network's form."""
     if not images:
         return np.zeros((0, len(network.run.class_names)))
-    split = Split(np.array(images), np.zeros(len(images), np.int64))
-    return np.asarray(network.fetch_by_batch(["y_proba"], split)["y_proba"][:, 0, :, 0])
+    return network.lengths(np.array(images))
 
 
 def classified(lengths: Array, run: Run) -> Answer:

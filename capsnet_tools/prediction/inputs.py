@@ -10,13 +10,7 @@ import numpy as np
 from capsnet_support.arrays import Array
 from capsnet_support.data.network_form import in_network_form
 from capsnet_support.messages import CapsNetError, note
-from capsnet_support.pictures.decode import (
-    WORKING_SIDE,
-    Picture,
-    as_picture,
-    page_sizes,
-    read_pages,
-)
+from capsnet_support.pictures.decode import WORKING_SIDE, Picture, as_picture, read_pages
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_support.run import Run
 from capsnet_tools.importers.csv_rows import holds_table
@@ -26,6 +20,7 @@ from capsnet_tools.importers.picture_files import (
     is_picture,
     note_passed_over,
 )
+from capsnet_tools.importers.picture_headers import page_sizes
 from capsnet_tools.importers.pixel_tables import read_table
 from capsnet_tools.prediction.pdf import is_pdf, pdf_pages
 

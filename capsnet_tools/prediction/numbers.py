@@ -14,11 +14,12 @@ from capsnet_tools.prediction.output import Answer
 from capsnet_tools.reading.characters import UNREAD, Opinion
 from capsnet_tools.reading.opinions import DIGITS, text_of
 from capsnet_tools.reading.pages import read_writing
+from capsnet_tools.reading.written_page import WrittenPage
 
 
 def read_numbers(picture: Picture, reader: Network, network: Network) -> tuple[Answer, list[Array]]:
     """`reader` helps to find the digits, and `network` names them. Also returns what that saw."""
-    page = read_page(picture.image)
+    page = WrittenPage(**vars(read_page(picture.image)))
     scale = picture.full_size[0] / picture.image.width  # boxes are in the file's own pixels
 
     @functools.cache

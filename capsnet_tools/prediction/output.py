@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from capsnet_support.messages import note, on_terminal, printable
-from capsnet_support.scoring.predictions_file import as_text_cell
+from capsnet_support.scoring.results import as_text_cell
 
 Answer = dict[str, Any]
 UNREAD_INK: Answer = {"label": "?", "lengths": None, "doubtful": True}

@@ -14,8 +14,8 @@ import capsnet
 from capsnet_support.arrays import MNIST_SHAPE
 from capsnet_support.cli import Parser, at_least, run_command
 from capsnet_support.data.batches import training_batch
-from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.labels import numbered_classes
 from capsnet_support.data.loading import load_data
 from capsnet_support.messages import CapsNetError, say
 from capsnet_support.run import READER

@@ -68,7 +68,8 @@ def characters_of(row: Row, guesses: list[Guess]) -> tuple[list[Character], list
         if len(sharers) > 1 and np.ptp(along) > WIDE:  # they touch, and each takes its own side
             nearest = sharers[abs(along[:, None] - places[sharers]).argmin(axis=1)]
             for number in np.unique(nearest):
-                pieces[number].append(mark.part(nearest == number))
+                is_own = nearest == number
+                pieces[number].append(Mark(mark.points[is_own], mark.mass * is_own.mean()))
             continue
         # A character may have more marks, as 5, ÷ and a broken stroke do, in line with its first.
         for number in np.lexsort([abs(places - along.mean()), distances])[:2]:

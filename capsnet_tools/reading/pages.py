@@ -3,13 +3,19 @@
 import numpy as np
 from scipy import ndimage
 
-from capsnet_support.pictures.handwriting.marks import SHORTEST_DIGIT, Mark, joined, usual_height
-from capsnet_support.pictures.handwriting.page import Page
+from capsnet_support.pictures.handwriting.marks import (
+    SHORTEST_DIGIT,
+    Mark,
+    joined,
+    usual_height,
+    writing_among,
+)
 from capsnet_support.pictures.kinds import is_on_plain_background
 from capsnet_tools.reading.characters import CERTAIN, SURE, Character, Guess, characters_of
 from capsnet_tools.reading.ocr import detect, recognise
 from capsnet_tools.reading.opinions import FAINT_DIGIT, SOME_DIGIT, Judge, settle_line
 from capsnet_tools.reading.rows import Row, in_lines, row_around, share_out, side_by_side
+from capsnet_tools.reading.written_page import WrittenPage, holds, is_dust
 
 HEAVIEST = 50  # marks, among which a frame is looked for
 CLOSE_CROP = 0.25  # writing that is this high, against its picture, may be the picture's one row
@@ -17,7 +23,7 @@ MOST_MISSED = 1000  # strokes that the detector missed; more are a texture
 LEAST_READ = 0.3  # of their ink; if less can be read, they are no writing
 
 
-def is_busy(page: Page) -> bool:
+def is_busy(page: WrittenPage) -> bool:
     """Whether its shades vary more than lighting makes them, as a photo's do."""
     sample = np.asarray(page.picture.resize((200, 200)), float)
     detail = sample - ndimage.gaussian_filter(sample, 25)
@@ -26,15 +32,15 @@ def is_busy(page: Page) -> bool:
 
 def surrounds_writing(mark: Mark, marks: list[Mark]) -> bool:
     """As a frame does, or the edge of the table in a photo."""
-    held = [other for other in marks if other.is_stroke and mark.holds(other)]
+    held = [other for other in marks if other.is_stroke and holds(mark, other)]
     return bool(sum(other.size for other in held) > 0.25 * mark.size)
 
 
-def one_digit(page: Page, judge: Judge) -> Character | None:
+def one_digit(page: WrittenPage, judge: Judge) -> Character | None:
     """A picture of one digit needs only the capsules, however broken its strokes are."""
-    marks = page.writing()
+    marks = writing_among(page.marks)
     whole, height = joined(marks), usual_height(marks)
-    is_all = all(mark.is_dust(whole.height) for mark in set(page.marks) - set(marks))
+    is_all = all(is_dust(mark, whole.height) for mark in set(page.marks) - set(marks))
     if whole.width > 1.2 * whole.height or not is_all or surrounds_writing(marks[0], marks):
         return None
     tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height][:10]
@@ -48,7 +54,7 @@ def one_digit(page: Page, judge: Judge) -> Character | None:
     return Character(whole, Guess(), opinion, opinion.digit, is_doubtful)
 
 
-def find_rows(page: Page) -> tuple[list[Row], list[Row], list[Mark]]:
+def find_rows(page: WrittenPage) -> tuple[list[Row], list[Row], list[Mark]]:
     """The rows that were detected, those made of the marks that were missed, and what is left."""
     frames = [mark for mark in page.marks[:HEAVIEST] if surrounds_writing(mark, page.marks)]
     marks = [mark for mark in page.marks if mark not in frames]
@@ -62,17 +68,17 @@ def find_rows(page: Page) -> tuple[list[Row], list[Row], list[Mark]]:
 
     others = share_out(marks, rows, picture)
     missed = [mark for mark, fraction_read in others.items() if fraction_read < 0.3]
-    strokes = [mark for mark in missed if mark.is_stroke and not mark.is_dust(height)]
+    strokes = [mark for mark in missed if mark.is_stroke and not is_dust(mark, height)]
     groups = side_by_side(strokes if len(strokes) <= MOST_MISSED else [], picture)
     groups = [group for group in groups if group[1:] or group[0].size > SHORTEST_DIGIT * height]
     made = [row_around(group, picture, side_margin=1) for group in groups]
     taken = set(missed) - set(share_out(missed, made, picture))
-    unread = [mark for mark in others if not (mark in taken or mark.is_dust(height))]
+    unread = [mark for mark in others if not (mark in taken or is_dust(mark, height))]
     pale = share_out(page.pale_strokes, [Row(row.corners) for row in rows], picture)
     return rows, made, [*frames, *unread, *pale, *page.blots]
 
 
-def read_writing(page: Page, judge: Judge) -> tuple[list[list[Character]], list[Mark]]:
+def read_writing(page: WrittenPage, judge: Judge) -> tuple[list[list[Character]], list[Mark]]:
     """The lines of characters, and the marks that are in none of them."""
     digit = one_digit(page, judge) if page.marks else None
     if digit and not digit.is_doubtful:

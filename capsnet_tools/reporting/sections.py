@@ -8,19 +8,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from capsnet_support.arrays import Array
-from capsnet_support.data.class_names import numbered_classes
 from capsnet_support.data.dataset import Split
+from capsnet_support.data.labels import numbered_classes
+from capsnet_support.model.backbone import frozen_features
 from capsnet_support.model.sizes import drawn_shape
-from capsnet_support.model.stems import frozen_features
-from capsnet_support.scoring.metrics import confusion_counts
 from capsnet_support.scoring.network import Network
 from capsnet_tools import figures
 from capsnet_tools.reporting.occlusion import occlusion_map
 from capsnet_tools.routing_measures import MEANINGS, UNNAMED, as_text, measures_on
 from capsnet_tools.routing_trace import (
     MOST_ROUNDS,
+    can_trace,
     grid_of,
-    has_default_routing,
     shows_couplings,
     strongest_by_place,
     trace_image,
@@ -46,6 +45,11 @@ class Section:
     table: list[list[str]] = field(default_factory=list)  # its first row is the headings
 
 
+def confusion_counts(labels: Array, predicted: Array, classes: int) -> Array:
+    """A row for each label, and a column for each prediction."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
 def confident_mistakes(labels: Array, lengths: Array) -> Array:
     """The rows of all the wrong answers, by their capsules' lengths."""
     rows = np.argsort(-lengths.max(axis=1), kind="stable")
@@ -55,7 +59,7 @@ def confident_mistakes(labels: Array, lengths: Array) -> Array:
 
 def nudged_drawings(network: Network, image: Array) -> Array:
     """Decode the winning capsule with each dimension moved in turn: [nudges, 16, *image]."""
-    dims, winner = network.run.settings.caps2_dims, network.fetch("y_pred", image)[0]
+    dims, winner = network.tensors["caps2_output"].shape[3], network.fetch("y_pred", image)[0]
     masked = network.fetch("decoder_input", image)[0]
     inputs = masked + NUDGES[:, None, None] * np.eye(len(masked))[winner * dims :][:dims]
     feed = {network.tensors["decoder_input"]: inputs.reshape(-1, len(masked))}
@@ -78,7 +82,7 @@ def decoder_sections(
     yield Section("reconstructions", "Reconstructions", text, figure)
 
     nudges = [f"{nudge:+.2f}" for nudge in NUDGES]
-    dimensions = numbered_classes(run.settings.caps2_dims)
+    dimensions = numbered_classes(network.tensors["caps2_output"].shape[3])
     figure = figures.grid(nudged_drawings(network, image), nudges, dimensions, 0.5)
     text = f"One image of the class {name}. Each column moves one of its capsule's dimensions."
     text += " The softmax blackens these too." * bool(black)
@@ -86,7 +90,7 @@ def decoder_sections(
 
 
 def routing_section(network: Network, image: Array, names: list[str]) -> Section:
-    if has_default_routing(network):
+    if can_trace(network):
         trained = network.run.settings.routing_rounds
         rounds = trace_image(network, image, max(MOST_ROUNDS, trained))
         text = (
@@ -95,6 +99,9 @@ def routing_section(network: Network, image: Array, names: list[str]) -> Section
         )
         figure = figures.routing(image, rounds, grid_of(network), names, trained)
         return Section("couplings", "Routing, round by round", text, figure)
+    if not shows_couplings(network):
+        text = "It is left out, since this network does not route as the article's does."
+        return Section("couplings", "Routing", text, None)
     couplings, lengths = (each[0] for each in network.fetch(["couplings", "y_proba"], image))
     maps = {
         figures.short(names[label]): strongest_by_place(couplings[:, label], grid_of(network))
@@ -194,6 +201,5 @@ def sections(
         yield from decoder_sections(network, examples, image, name)
 
     yield measures_section(fast_network, split)
-    has_places = not frozen_features(network.session.graph)  # a backbone's capsules have none
-    if has_places and (has_default_routing(network) or shows_couplings(network)):
+    if not frozen_features(network.session.graph):  # a backbone's capsules have no places
         yield routing_section(network, image, names)

@@ -170,11 +170,11 @@ def test_the_latest_state_stands_in_for_a_damaged_best(cli, tool, stopped):
     assert states(stopped) == {"best-6", "latest-6", "damaged-best-3"}
 
 
-def test_with_no_record_at_all_the_weights_are_saved(cli, stopped, tiny):
+def test_with_no_record_at_all_the_weights_are_saved(cli, tool, stopped, tiny):
     expected = cli("eval", "--checkpoint", stopped / "latest-4", "--json").json()["loss"]
     for path in list(stopped.glob("*run.json*")):
         path.unlink()
-    arguments = advised(cli("eval", "--checkpoint", stopped))
+    arguments = advised(tool(*advised(cli("eval", "--checkpoint", stopped))))
     cli(*arguments, "--data", tiny, "--max-steps=0").ok()
     found = cli("eval", "--checkpoint", arguments[-1], "--json").json()["loss"]
     assert found == pytest.approx(expected)
@@ -230,7 +230,7 @@ def test_only_a_full_disk_is_called_full(cli, stopped, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", full)
-    cli("train", "--checkpoint", stopped).refused("the disk is full", "earlier saves are intact")
+    cli("train", "--checkpoint", stopped).refused("the disk is full", "older saves are intact")
 
 
 @pytest.mark.parametrize("form", ["savedmodel", "onnx", "weights"])

@@ -11,7 +11,7 @@ from helpers import AWKWARD_NAMES, ROOT, run_file, saved_arrays
 from PIL import Image
 
 import capsnet
-from capsnet_support.scoring.predictions_file import as_text_cell
+from capsnet_support.scoring.results import as_text_cell
 from capsnet_tools.prediction.output import print_csv, print_kaggle
 
 

@@ -9,9 +9,9 @@ import reference
 from helpers import run_file, saved_arrays
 
 import capsnet
-from capsnet_support.scoring.metrics import confusion_counts
 from capsnet_tools.reporting import sections
 from capsnet_tools.reporting.occlusion import occlusion_map
+from capsnet_tools.reporting.sections import confusion_counts
 from capsnet_tools.routing_trace import trace_image
 
 

@@ -105,6 +105,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     monkeypatch.setattr("capsnet_support.training.monitor.training_batch", recorded)
     monkeypatch.setattr(Monitor, "after_step", after_step)
     asked = {"epochs": 1, "batch_size": 7, "shift": 1, "seed": 5, "seeds": 2, "output": tmp_path}
+    asked["w_stddev"] = 1  # or the capsules are so short that their lengths tie in y_proba
     with pytest.raises(Interrupted):
         compare(["dynamic", "one-round"], tiny, "article", **asked)
     with pytest.raises(capsnet.CapsNetError, match="another --epochs"):

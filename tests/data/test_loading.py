@@ -15,7 +15,7 @@ import capsnet
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.formats import IDX_FILES
 from capsnet_support.data.groups import hold_out_validation
-from capsnet_support.data.named_sets import DOWNLOADS
+from capsnet_support.data.published import DOWNLOADS
 
 
 def saved(tmp_path, arrays):
@@ -190,7 +190,7 @@ def test_a_damaged_array_header_is_named(cli, tiny, tmp_path):
 
 def test_missing_data_is_named(cli, tmp_path):
     cli("shapes", "--data", tmp_path / "absent.npz").refused("no data at", "absent.npz")
-    cli("shapes", "--data", tmp_path).refused("train-images-idx3-ubyte")
+    cli("shapes", "--data", tmp_path).refused("no set that docs/data.md lists")
 
 
 @pytest.fixture

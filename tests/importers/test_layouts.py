@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import shlex
 import shutil
 import tracemalloc
 import zipfile
@@ -157,22 +158,20 @@ def test_svhn_and_cifar(parts, prepare, cli):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("train.csv", b"label,pixel0\n", "prepare"),
         ("mnist.pkl.gz", gzip.compress(b"\x80\x02", mtime=0), "pickle"),
-        ("usps.h5", b"\x89HDF\r\n", "HDF5"),
-        ("x.npy", b"\x93NUMPY\x01\x00", "np.savez"),
+        ("usps.h5", b"\x89HDF\r\n", "arrays in a form that is not read"),
+        ("x.npy", b"\x93NUMPY\x01\x00", "an .npz"),
         ("set.tar.gz", gzip.compress(b"", mtime=0), "unpack"),
-        ("data.npz", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
-        ("seven.png", b"\x89PNG\r\n", "predict"),
+        ("data.csv", b"version https://git-lfs.github.com/spec/v1", "a link to the data"),
+        ("seven.png", b"\x89PNG\r\n", "one picture"),
         ("python/data_batch_1", b"\x80\x02", "binary version"),
-        ("pets/cats/1.jpg", b"", "prepare"),
     ],
 )
-def test_what_is_not_read_is_called_by_its_name(name, content, words, cli):
+def test_train_sends_other_files_to_prepare_which_names_them(name, content, words, cli, tool):
     at(name).write_bytes(content)
     result = cli("shapes", "--data", name.split("/")[0])
-    result.refused(words)
-    assert "damaged" not in result.err
+    result.refused("is no .npz")
+    tool(*shlex.split(result.err.split("python -m capsnet_tools ")[1])).refused(words)
 
 
 # ---- Arrays

@@ -12,7 +12,6 @@ import capsnet
 from capsnet import tf
 from capsnet_support.model import layers, winograd
 from capsnet_support.model.layers import plain_ops
-from capsnet_support.model.tiles import tiles_untouched
 from capsnet_tools.commands.check import relative_error
 
 sides = st.integers(17, 36)
@@ -26,9 +25,11 @@ OUTPUTS = [
 ]
 
 
-def outputs_and_gradients(chosen, images, classes, fast=False):
+def outputs_and_gradients(chosen, images, classes, fast=False, in_train=False):
     with tf.Graph().as_default(), tf.Session() as session:
-        t = capsnet.build_graph(chosen, images.shape[1:], classes, fast=fast, optimiser=False)
+        t = capsnet.build_graph(
+            chosen, images.shape[1:], classes, fast=fast, optimiser=False, tiles_untouched=in_train
+        )
         fetches = {name: t[name] for name in OUTPUTS}
         variables = tf.trainable_variables()
         fetches |= zip([v.name for v in variables], tf.gradients(t["loss"], variables), strict=True)
@@ -61,11 +62,8 @@ def test_both_graphs_give_the_listings_outputs_and_gradients(
         expected = outputs_and_gradients(chosen, images, classes)
     first = "patches" if method == "winograd" else "direct"
     for fast, in_train in ((False, False), (False, True), (True, True)):
-        with (
-            mock.patch.object(layers, "convolution_method", side_effect=[first, method]),
-            tiles_untouched(in_train),
-        ):
-            found = outputs_and_gradients(chosen, images, classes, fast)
+        with mock.patch.object(layers, "convolution_method", side_effect=[first, method]):
+            found = outputs_and_gradients(chosen, images, classes, fast, in_train)
         for name, value in expected.items():
             assert found[name].shape == value.shape
             assert relative_error(found[name], value) < 1e-4, name

@@ -13,7 +13,7 @@ from capsnet_support.data.batches import augment
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.pictures.kinds import PHOTOS, STROKES
 from capsnet_support.settings import DEEP
-from capsnet_support.training.auto_settings import values_for
+from capsnet_support.training.new_run import values_for
 
 
 def textures(count, blur, seed=0):

@@ -39,5 +39,5 @@ def test_each_class_has_equal_weight_in_the_validation_loss(unequal, tmp_path):
 def test_one_answer_for_all_is_said_and_the_labels_are_not_blamed(unequal, tmp_path, capfd):
     capsnet.fit(unequal, "article", checkpoint=tmp_path, epochs=2, w_stddev=1)
     last_line = capfd.readouterr().out.splitlines()[-1].replace(str(tmp_path), "")
-    assert "every answer is the same class, many" in last_line
+    assert "all answers are alike" in last_line
     assert "--balance" in last_line and "label" not in last_line

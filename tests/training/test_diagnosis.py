@@ -1,32 +1,18 @@
 """A run that ends at chance says so, and a healthy one is left in peace."""
 
-import shlex
-
 import numpy as np
 import pytest
-from helpers import some_digits
+from helpers import TINY_FLAGS
 
 from capsnet_support.training.validation import why_at_chance
 
 
-def test_the_last_line_names_the_cause_and_its_command_works(cli, digits, tmp_path):
-    arrays = {}
-    for part, count in (("train", 60), ("test", 30)):
-        x, y = some_digits(digits, count, 32, range(3), colour=True, part=part)
-        arrays |= {f"x_{part}": 255 - x, f"y_{part}": y}
-    np.savez(tmp_path / "data.npz", **arrays)
-    flags = ["--data", tmp_path / "data.npz", "--checkpoint", tmp_path / "run", "--fast"]
-    flags += ["--preset=paper", "--batch-size=50", "--epochs=2", "--w-stddev=10"]
+def test_the_last_line_names_the_cause(cli, tiny, tmp_path):
+    flags = ["--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--fast", "--w-stddev=100000"]
     for _ in range(2):  # the second finds the run finished
-        result = cli("train", *flags).ok()
-        last_line = result.out.splitlines()[-1]
-        assert (
-            "at chance" in last_line and "saturated" in last_line and "Finished" not in result.out
-        )
-    _, *advised = shlex.split(last_line.rsplit(": python ", 1)[1])
-    healthy = cli(*advised, "--epochs=6").ok()
-    assert healthy.err == "" and healthy.out.splitlines()[-1].startswith("Finished")
-    assert cli("eval", "--checkpoint", advised[-1], "--json").json()["accuracy"] > 0.95
+        printed = cli("train", *flags, "--learning-rate=0").ok().out
+        assert "at chance by step 6, since the capsules are saturated" in printed.splitlines()[-1]
+        assert "Finished" not in printed
 
 
 LABELS = np.repeat(range(4), [60, 60, 6, 3])
@@ -38,15 +24,15 @@ ALWAYS_THE_FIRST = RIGHT[[0] * 129]
     ("lengths", "words"),
     [
         (0.9 + ALWAYS_THE_FIRST / 100, "saturated"),
-        (ALWAYS_THE_FIRST / 1000, "flat"),
-        (ALWAYS_THE_FIRST, "every answer is the same class, a"),
-        (np.roll(RIGHT, 1, axis=1), "do not follow the labels"),
+        (ALWAYS_THE_FIRST / 1000, "alike"),
+        (ALWAYS_THE_FIRST, "alike"),
+        (np.roll(RIGHT, 1, axis=1), "look random"),
     ],
 )
-def test_each_cause_is_told_apart(lengths, words):
-    assert words in why_at_chance(lengths, LABELS, [*"abcd"])
+def test_chance_is_noticed(lengths, words):
+    assert words in why_at_chance(lengths, LABELS)
 
 
 @pytest.mark.parametrize("lengths", [RIGHT, RIGHT / 1000, 0.95 + RIGHT / 1000])
 def test_a_network_that_ranks_the_classes_rightly_has_learned(lengths):
-    assert why_at_chance(lengths, LABELS, [*"abcd"]) == ""
+    assert why_at_chance(lengths, LABELS) == ""

@@ -12,8 +12,10 @@ from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box
 MOST_PIECES = 20_000  # a picture with more is no writing
 SMALLEST_WRITING, SHORTEST_PALE = 7, 20  # pixels
 INK_THRESHOLD = 0.3  # of the writing's strength
-BLOT_CONTRAST = 0.5  # on the scale from black to white; a shadow has less
 SHORTEST_DIGIT = 0.45  # of the writing's usual height
+
+
+MOST_PARTS = 20  # of one digit
 
 
 @dataclass(eq=False)
@@ -38,18 +40,6 @@ class Mark:
         own = np.zeros((self.height, self.width), bool)
         own[self.points[:, 0] - self.top, self.points[:, 1] - self.left] = True
         return own
-
-    def part(self, is_kept: Array) -> "Mark":
-        return Mark(self.points[is_kept], self.mass * is_kept.mean())
-
-    def is_dust(self, height: float) -> bool:
-        """Beside writing of that height. A stroke that could well be read never is."""
-        is_legible = self.is_stroke and self.size > 2 * SMALLEST_WRITING
-        return bool(self.size < max(SMALLEST_WRITING, 0.1 * height) and not is_legible)
-
-    def holds(self, other: "Mark") -> bool:
-        is_between = self.left < other.left and other.right < self.right
-        return bool(is_between and self.top < other.top and other.bottom < self.bottom)
 
     def gap_to(self, other: "Mark") -> float:
         """Between their boxes. A gap downwards counts twice, since writing goes on sideways."""
@@ -110,12 +100,14 @@ def find_marks(ink: Array) -> tuple[list[Mark], list[Mark]]:
     return inner(threshold), pale
 
 
-def find_blots(paper: Array) -> list[Mark]:
-    """Solid ink is too broad to be a stroke, so it is in the paper's shade. Unlike a table or a
-    shadow, it has paper all around it."""
-    height, width = paper.shape
-    return [
-        patch
-        for patch in pieces_of(abs(paper - np.median(paper)), BLOT_CONTRAST)
-        if min(patch.top, patch.left, height - patch.bottom, width - patch.right) > 0
-    ]
+def writing_among(marks: list[Mark]) -> list[Mark]:
+    """The marks without the specks around them."""
+    height = usual_height(marks)
+    tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height][:MOST_PARTS]
+    left, right = min(mark.left for mark in tall), max(mark.right for mark in tall)
+
+    def belongs(mark: Mark) -> bool:
+        is_flag = mark.is_stroke and mark.left < right + 0.1 * height and mark.right > left
+        return min(map(mark.gap_to, tall)) < (0.6 if is_flag else 0.2) * height
+
+    return list(filter(belongs, marks))

@@ -7,28 +7,18 @@ from PIL import Image
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.ink import (
-    bounds,
-    find_ink,
-    fitted,
-    flatten,
-    scaled,
-    without_dark_margin,
-)
+from capsnet_support.pictures.handwriting.ink import bounds, find_ink, fitted, flatten, scaled
 from capsnet_support.pictures.handwriting.marks import (
-    SHORTEST_DIGIT,
     Mark,
-    find_blots,
     find_marks,
     joined,
-    usual_height,
+    writing_among,
 )
 from capsnet_support.pictures.handwriting.ruled_lines import without_rules
 from capsnet_support.pictures.kinds import is_mnist_form
 
 SIDE, BOX, CENTRE = 28, 20, 14
 STROKE = 0.11  # a usual MNIST stroke, as a fraction of the digit's size
-MOST_PARTS = 20  # of one digit
 
 
 def centre_of_mass(ink: Array) -> Array:
@@ -60,19 +50,19 @@ def centre(digit: Array) -> Array:
     small = scaled(digit, fitted(digit.shape, BOX), "LANCZOS").clip(0, 1)
     top, left = np.rint(CENTRE - centre_of_mass(small)).astype(int) + SIDE
     canvas = np.zeros((3 * SIDE, 3 * SIDE), np.uint8)  # a lopsided digit may jut out, as in MNIST
-    canvas[top : top + len(small), left : left + small.shape[1]] = np.rint(
-        255 * small / small.max()
-    )
+    greys = np.rint(255 * small / small.max())
+    canvas[top : top + len(small), left : left + small.shape[1]] = greys
     return canvas[SIDE:-SIDE, SIDE:-SIDE]
 
 
 @dataclass
 class Page:
-    picture: Image.Image  # in greys, without the upright printed lines, which look like 1s
-    ink: Array  # without any printed line
+    grey: Array
+    paper: Array  # its shade, from 0 to 1
+    with_rules: Array  # the ink
+    ink: Array  # without the printed lines
     marks: list[Mark]  # the heaviest first
     pale_strokes: list[Mark]
-    blots: list[Mark]
     as_given: Array | None = None  # the picture, if it is in MNIST's form already
 
     def digit(self, mark: Mark) -> Array:
@@ -81,33 +71,19 @@ class Page:
             return self.as_given[..., None]
         return as_digit(self.ink[mark.box] * ndimage.maximum_filter(mark.mask(), 3))
 
-    def writing(self) -> list[Mark]:
-        """The marks without the specks around them."""
-        height = usual_height(self.marks)
-        tall = [mark for mark in self.marks if mark.height >= SHORTEST_DIGIT * height][:MOST_PARTS]
-        left, right = min(mark.left for mark in tall), max(mark.right for mark in tall)
-
-        def belongs(mark: Mark) -> bool:
-            is_flag = mark.is_stroke and mark.left < right + 0.1 * height and mark.right > left
-            return min(map(mark.gap_to, tall)) < (0.6 if is_flag else 0.2) * height
-
-        return list(filter(belongs, self.marks))
-
 
 def read_page(picture: Image.Image) -> Page:
     grey = flatten(picture)
     for digit in (grey, 255 - grey):
         if is_mnist_form(digit):
             mark = Mark(np.argwhere(digit > 40), digit.sum() / 255)
-            return Page(Image.fromarray(grey), digit / 255, [mark], [], [], as_given=digit)
-    with_rules, paper = find_ink(without_dark_margin(grey.astype(np.float32) / 255))
+            return Page(grey, 0 * digit, digit / 255, digit / 255, [mark], [], as_given=digit)
+    with_rules, paper = find_ink(grey.astype(np.float32) / 255)
     ink = without_rules(with_rules)
-    is_upright_line = ndimage.grey_opening(with_rules > ink, (11, 1))
-    painted = np.where(is_upright_line, np.rint(255 * paper), grey).astype(np.uint8)
-    return Page(Image.fromarray(painted), ink, *find_marks(ink), find_blots(paper))
+    return Page(grey, paper, with_rules, ink, *find_marks(ink))
 
 
 def prepare_digit(picture: Image.Image) -> Array | None:
     """Return bytes of [28, 28, 1], or None for a blank page."""
     page = read_page(picture)
-    return page.digit(joined(page.writing())) if page.marks else None
+    return page.digit(joined(writing_among(page.marks))) if page.marks else None

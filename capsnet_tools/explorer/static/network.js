@@ -11,7 +11,7 @@ export const isTheScripts = (name) => ![undefined, "part"].includes(tensorNamed(
 
 export const [, capsuleCount, capsuleDims] = shapeOf("caps1_output");
 export const [, , classCount, classDims] = shapeOf("caps2_output");
-export const hasTiles = network.routing === "dynamic" && isTheScripts("caps2_predicted");
+export const hasTiles = network.hasOneLayerOfTiles && isTheScripts("caps2_predicted");
 export const inRound = (name, round) => (round > 1 ? `${name}_round_${round}` : name);
 
 /** The convolutions from X to the capsules. None, unless each reads the last as it is. */

@@ -52,7 +52,9 @@ function stages(names) {
   const places = layers.length ? ROWS_AND_COLUMNS : ["capsules", "in their order"];
   const asPlaces = (values, summary) => (network.grid[0] > 1 ? byPlace(values, summary) : [values]);
   const couplings = hasTiles ? inRound("routing_weights", network.rounds) : "couplings";
-  const hasCouplings = hasTiles ? tensorNamed(couplings) : network.namesCouplings;
+  const hasCouplings = hasTiles
+    ? tensorNamed(couplings)?.shape[2] === classCount
+    : network.namesCouplings;
   const after = (name) => names[names.indexOf(name) + 1];
   const firstOfCapsules = tensorNamed("caps1_raw") ? "caps1_raw" : "caps1_output";
   return [
@@ -102,7 +104,9 @@ function stages(names) {
       from: after(hasTiles ? "caps2_predicted" : tensorNamed("W") ? "W" : "caps1_output"),
       shape: couplings,
       text:
-        (hasTiles ? "Guesses that agree count for more." : `It is done by ${network.routing}.`) +
+        (network.routing === "dynamic"
+          ? "Guesses that agree count for more."
+          : `It is done by ${network.routing}.`) +
         (hasCouplings ? " Shown: the strongest couplings to the answer." : ""),
       picture:
         hasCouplings &&

@@ -16,7 +16,10 @@ import {
 } from "../network.js";
 import { ALL } from "../tensor.js";
 
-export const whyNoTiles = `This network's routing is ${network.routing}, which does without the article's tiles and rounds.`;
+export const whyNoTiles =
+  network.routing === "dynamic"
+    ? "The script has been edited, so that no one set of tiles leads from the primary capsules to the classes."
+    : `This network's routing is ${network.routing}, which does without the article's tiles and rounds.`;
 const REASONS = {
   W_tiled: "A copy for each image: every image meets the same matrices.",
   caps1_output_tiled: "A copy for each class: every class's matrix meets the same capsule.",

@@ -1,7 +1,10 @@
-"""Read a data set from the files that its makers publish, under their own names."""
+"""The published data sets: those that are fetched by name, and their makers' files."""
 
-import functools
+import hashlib
+import http.client
+import os
 import string
+import urllib.request
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -9,22 +12,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet_support.arrays import Array
-from capsnet_support.data.formats import (
-    IDX_FILES,
-    check_data_size,
-    idx_path,
-    read_idx,
-    read_idx_file,
-    read_lone_array,
-    read_npz,
-)
+from capsnet_support.arrays import Arrays
+from capsnet_support.data import formats
 from capsnet_support.data.names import KIND_WORDS, SPLIT_WORDS, kind_of, split_of, words_of
 from capsnet_support.extras import install_command
-from capsnet_support.file_kinds import SAVE_ARRAYS, foreign_kind, prepare_first
+from capsnet_support.files import write_atomically
 from capsnet_support.messages import CapsNetError, note
 
-Arrays = dict[str, Array]  # keyed as an .npz is
+DOWNLOADS = {  # the address, then the sha256 of each of IDX_FILES
+    "mnist": (
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+    ),
+    "fashion-mnist": (
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+        "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+        "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+        "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+    ),
+}
+BUNDLED = "mnist-5k"
 FORMAT_WORDS = ("idx", "1", "3", "ubyte", "gz", "npz", "npy")
 CIFAR_RECORD = 1 + 3 * 32 * 32  # a label, then the red, green and blue planes
 DIGITS_AND_CAPITALS = string.digits + string.ascii_uppercase
@@ -34,6 +45,36 @@ EMNIST_CLASSES = {  # the other sets are of digits
     "bymerge": DIGITS_AND_CAPITALS + "abdefghnqrt",
     "byclass": DIGITS_AND_CAPITALS + string.ascii_lowercase,
 }
+
+
+def download(name: str) -> Path:
+    """Return the cache folder of a named data set, fetching the files that are missing or bad."""
+    address, *sums = DOWNLOADS[name]
+    folder = Path(os.environ.get("CAPSNET_CACHE") or Path.home() / ".cache" / "capsnet") / name
+    for stem, expected in zip(formats.IDX_FILES.values(), sums, strict=True):
+        path = folder / f"{stem}.gz"
+        if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == expected:
+            continue
+        try:
+            with urllib.request.urlopen(address + path.name, timeout=30) as response:
+                content = response.read()
+            if hashlib.sha256(content).hexdigest() != expected:
+                raise OSError("its sha256 sum is wrong")
+        except (OSError, http.client.HTTPException) as error:
+            raise CapsNetError(
+                f"cannot download {address}{path.name} ({error}); "
+                "put the four IDX files in a folder and pass --data FOLDER"
+            ) from error
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    return folder
+
+
+def bundled_digits() -> Path:
+    """A wheel carries them inside this package, and a checkout beside it."""
+    package = Path(__file__).parent.parent
+    in_wheel = package / "bundled" / "mnist_5k.npz"
+    return in_wheel if in_wheel.exists() else package.parent / "data" / "mnist_5k.npz"
 
 
 class PublishedSet(NamedTuple):
@@ -67,12 +108,11 @@ def read_file_set(name: str, files: dict[str, Path]) -> Arrays:
     for key, path in files.items():
         if {"x": "y", "y": "x"}[key[0]] + key[1:] not in files:
             raise CapsNetError(f"{path} has no {'labels' if key[0] == 'x' else 'images'} beside it")
-    arrays = {
-        key: read_idx_file(path) if "idx" in words_of(path.name) else read_lone_array(path)
-        for key, path in files.items()
-    }
+    arrays, are_idx = {}, {key: "idx" in words_of(path.name) for key, path in files.items()}
+    for key, path in files.items():
+        arrays[key] = formats.read_idx_file(path) if are_idx[key] else formats.read_lone_array(path)
     words = name.split()
-    if "emnist" in words and all("idx" in words_of(path.name) for path in files.values()):
+    if "emnist" in words and all(are_idx.values()):
         for key, array in arrays.items():
             if array.ndim == 3:  # EMNIST stores its images column by column
                 arrays[key] = array.swapaxes(1, 2)
@@ -85,7 +125,7 @@ def read_cifar(folder: Path) -> Arrays:
     arrays = {}
     for split, pattern in (("train", "data_batch_*.bin"), ("test", "test_batch.bin")):
         paths = sorted(folder.glob(pattern))
-        check_data_size(folder, sum(path.stat().st_size for path in paths))
+        formats.check_data_size(folder, sum(path.stat().st_size for path in paths))
         for path in paths:
             if not path.stat().st_size or path.stat().st_size % CIFAR_RECORD:
                 raise CapsNetError(f"{path} is cut short: a picture takes {CIFAR_RECORD} bytes")
@@ -112,12 +152,12 @@ def read_svhn(paths: list[Path]) -> Arrays:
         if split is None or f"x_{split}" in arrays:
             note(f"Note: {path} is left out; one file each is read to train, validate and test")
             continue
-        check_data_size(path, path.stat().st_size)
+        formats.check_data_size(path, path.stat().st_size)
         try:
             content = loadmat(path, variable_names=("X", "y"))
             images, labels = content["X"].transpose(3, 0, 1, 2), content["y"].ravel()
         except (KeyError, NotImplementedError, ValueError) as error:
-            raise CapsNetError(f"{path} lacks SVHN's arrays X and y; {SAVE_ARRAYS}") from error
+            raise CapsNetError(f"{path} lacks SVHN's arrays X and y; use an .npz") from error
         except (matlab.MatReadError, OSError, TypeError, IndexError) as error:
             raise CapsNetError(f"{path} is cut short or damaged ({error})") from error
         arrays[f"x_{split}"], arrays[f"y_{split}"] = images, labels
@@ -129,8 +169,8 @@ def read_svhn(paths: list[Path]) -> Arrays:
 
 def set_in_folder(folder: Path) -> PublishedSet | None:
     """The one set in a folder, or None if it holds none."""
-    if any(idx_path(folder, stem) for stem in IDX_FILES.values()):
-        return PublishedSet([], lambda: {k: read_idx(folder, v) for k, v in IDX_FILES.items()})
+    if any(formats.idx_path(folder, stem) for stem in formats.IDX_FILES.values()):
+        return PublishedSet([], lambda: formats.read_idx_folder(folder))
     entries, sets = visible(folder), file_sets(folder)
     if len(sets) > 1:
         examples = ", ".join(min(files.values()).name for files in sets.values())
@@ -144,7 +184,7 @@ def set_in_folder(folder: Path) -> PublishedSet | None:
         others = [path for path in entries if path.suffix == ".mat" and path not in mats]
         return PublishedSet([], lambda: read_svhn(mats + others))
     if len(archives := [path for path in entries if path.suffix.lower() == ".npz"]) == 1:
-        return PublishedSet(archives, functools.partial(read_npz, archives[0]))
+        return PublishedSet(archives, lambda: formats.read_npz(archives[0]))
     folders = [path for path in entries if path.is_dir() and not path.is_symlink()]
     return set_in_folder(folders[0]) if len(folders) == 1 else None  # as a zip unpacks
 
@@ -161,24 +201,3 @@ def set_of_file(path: Path) -> PublishedSet | None:
         mats = [each for each in visible(path.parent) if each.suffix == ".mat"]
         return PublishedSet([], lambda: read_svhn(mats))
     return None
-
-
-def foreign_files(folder: Path) -> str | None:
-    """What a folder of files holds and what to do, if all that it can tell of them is foreign."""
-    if (folder / "data_batch_1").exists():
-        return "CIFAR's Python version, whose pickles are never opened; get its binary version"
-    if any(path.suffix.lower() == ".npz" for path in visible(folder)):
-        return "several .npz files; name one"
-    kinds = ((path, foreign_kind(path)) for path in visible(folder)[:20] if path.is_file())
-    return next((f"{path.name}, {kind}" for path, kind in kinds if kind), None)
-
-
-def no_set_here(folder: Path) -> CapsNetError:
-    if not visible(folder):
-        return CapsNetError(f"{folder} is empty; it needs {IDX_FILES['x_train']} or another set")
-    return CapsNetError(
-        f"{folder} holds {foreign_files(folder)}"
-        if foreign_files(folder) and not any(path.is_dir() for path in visible(folder))
-        else f"{folder} has no {IDX_FILES['x_train']} or other arrays; if it holds pictures or "
-        f"tables, {prepare_first(folder)}"
-    )

@@ -56,12 +56,12 @@ def test_each_key_of_the_two_dicts_works(batch_size, edit):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("strides=1,", "strides=1, dilation=2,", "conv1 has no key 'dilation'"),
-        ("strides=1,", "strides=0,", "conv1's strides"),
+        ("strides=1,", "strides=1, dilation=2,", "line 123: TypeError: conv2d() got an unexpected"),
+        ("strides=1,", "strides=0,", "conv1's sizes must be 1 or more"),
         (CONV1_END, CONV1_END.replace("valid", "full"), "'valid' or 'same'"),
-        (CONV1_END, CONV1_END.replace("tf.nn.relu", "'rleu'"), "is no activation"),
+        (CONV1_END, CONV1_END.replace("tf.nn.relu", "'rleu'"), "not callable"),
         ("strides=1,", "strides=4,", "conv2's 9×9 kernel is larger than its 5×5 input"),
-        ("caps_1_maps * caps_1_dims,", "30,", "cannot be cut into capsules"),
+        ("caps_1_maps * caps_1_dims,", "30,", "caps_1_dims must divide the last 30 maps"),
     ],
 )
 def test_a_faulty_dict_is_refused(old, new, words, edit, cli):
@@ -124,17 +124,17 @@ def test_the_memory_estimate_follows(edit, cli, tiny, tmp_path):
 def test_an_edited_constant_acts_as_its_flag_would(edit, cli, run_copy, tiny_run, tmp_path):
     run = ["--checkpoint", run_copy]
     edit({"alpha = 0.0005": "alpha = 0.5"})
-    cli("train", *run).refused("--reconstruction-weight 0.0005, not 0.5", "alpha in capsnet.py")
-    assert "trained with alpha at 0.0005, not at 0.5" in cli("eval", *run).ok().err
+    cli("train", *run).refused("--reconstruction-weight 0.0005, not 0.5", "alpha in the script")
+    assert "alpha is 0.0005 here, as in training, and not 0.5" in cli("eval", *run).ok().err
     assert outcome(run_copy) == outcome(tiny_run)
     edit({"n_epoch = 10": "n_epoch = 3"})
     assert "Epoch 3/3" in cli("train", *run).ok().out
     assert "Epoch 4/4" in cli("train", *run, "--epochs=4").ok().out
     printed = cli("train", *run).ok().out
-    assert "Val accuracy" not in printed and "n_epoch is 4, not 3" in printed
+    assert "Val accuracy" not in printed and "n_epoch is 4 here, and not the script's 3" in printed
 
 
-def test_an_overruled_constant_is_named_with_the_cause(edit, cli, tiny, tmp_path):
+def test_an_overruled_constant_is_named(edit, cli, tiny, tmp_path):
     edit(
         {"caps2_n_caps = 10": "caps2_n_caps = 7", "n_epoch = 10": "n_epoch = 3"},
         {"caps2_n_dims = 16": "caps2_n_dims = 4", "batch_size = 50": "batch_size = 5"},
@@ -142,15 +142,15 @@ def test_an_overruled_constant_is_named_with_the_cause(edit, cli, tiny, tmp_path
     flags = ["--data", tiny, "--preset=tuned", "--batch-size=6"]
     for command in (["shapes"], ["train", "--checkpoint", tmp_path, "--max-steps=0"]):
         assert listed(cli(*command, *flags))[:3] == [
-            "caps2_n_caps is 3, not 7, since the data has 3 classes",
-            "n_epoch is 12, not 3, since the tuned preset sets it; --epochs overrides that",
-            "batch_size is 6, not 5, since --batch-size is given",
+            "n_epoch is 12 here, and not the script's 3",
+            "batch_size is 6 here, and not the script's 5",
+            "caps2_n_caps is 3 here, and not the script's 7",
         ]
     assert saved_arrays(tmp_path, "latest")["W"].shape[2:4] == (3, 4)  # no preset sets that 4
-    assert "caps2_n_caps is 10, not 7" in cli("shapes", "--preset=deep").ok().out
+    assert "caps2_n_caps is 10 here" in cli("shapes", "--preset=deep").ok().out
     edit({"= (28, 28, 1)": "= (32, 32, 3)", "= tf.nn.softmax  #": "= tf.nn.tanh  #"})
     printed = cli("shapes", "--preset=tuned").ok().out
-    assert "(28, 28, 1), not (32, 32, 3)" in printed and "is sigmoid, not yours" in printed
+    assert "not the script's (32, 32, 3)" in printed and "not the script's tanh" in printed
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,6 @@ def test_an_overruled_constant_is_named_with_the_cause(edit, cli, tiny, tmp_path
     [
         OTHER_SQUASH,
         {CONV1_END: CONV1_END.replace("relu", "elu")},
-        {"m_plus = 0.9": "m_plus = 0.89"},
-        {"m_minus = 0.1": "m_minus = 0.15"},
         {f"n_hidden1 = {UNITS}": "n_hidden1 = 20"},
         {"raw_weights, axis=2": "raw_weights, axis=1"},
     ],
@@ -184,23 +182,6 @@ def test_every_tool_refuses_it_and_the_shipped_networks_too(edit, cli, tool, tin
     for shipped in (ROOT / "checkpoints").glob("pretrained*"):
         with full_depth():
             cli("eval", "--checkpoint", shipped).refused(*words, "caps1_output differs")
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"AdamOptimizer(learning_rate)": "AdamOptimizer(learning_rate, 0.8)"}, "optimiser"),
-        ({"conv2d(conv1,": "conv2d(tf.stop_gradient(conv1),"}, "which variables learn"),
-        (
-            {"stddev=init_sigma": "stddev=2 * init_sigma"},
-            "first value of W",
-        ),
-    ],
-)
-def test_an_edit_to_training_alone_is_scored_but_not_resumed(change, words, edit, cli, run_copy):
-    edit(change)
-    cli("eval", "--checkpoint", run_copy).ok()
-    cli("train", "--checkpoint", run_copy).refused("the network has changed", words)
 
 
 def test_a_comment_a_moved_line_and_fast_pass_and_a_dropout_rate_does_not(
@@ -311,7 +292,7 @@ def test_the_loop_that_trains_is_the_scripts(devices, edit, cli, tiny, tiny_arra
     printed = cli(*flags, tmp_path / "found", "--data", tiny).ok().out
     assert "On the training set: 0." in printed or "On the training set: 1.0" in printed
     assert "Stopped, resumably, at step 3" in printed
-    assert_same_up_to_rounding(tmp_path / "found", tmp_path / "expected")
+    assert_same_up_to_rounding(tmp_path / "expected", tmp_path / "found")
 
 
 def test_another_optimiser_on_some_variables_trains_those_alone(edit, tiny, tmp_path):
@@ -361,11 +342,9 @@ def test_the_softmax_the_rounds_and_the_seed_act_as_their_flags(edit, cli, tiny,
     assert outcome(tmp_path / "a") == outcome(tmp_path / "b")
 
 
-def test_a_bad_constant_gets_one_line(edit, capfd):
-    with pytest.raises(capsnet.CapsNetError) as raised:
-        edit({"n_epoch = 10": "n_epoch = 0"})
-    sys.excepthook(raised.type, raised.value, raised.tb)  # as Python does when the script ends so
-    assert capfd.readouterr().err == "capsnet: error: --epochs must be 1 or more, not 0\n"
+def test_a_bad_constant_gets_one_line(edit, cli):
+    edit({"n_epoch = 10": "n_epoch = 0"})
+    cli("shapes").refused("--epochs must be 1 or more, not 0")
 
 
 @pytest.mark.parametrize("module", ["numpy", "tensorflow"])

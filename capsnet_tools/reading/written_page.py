@@ -1,0 +1,43 @@
+"""What the reading of rows needs of a page, beyond the marks of one digit."""
+
+import functools
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from capsnet_support.pictures.handwriting.marks import SMALLEST_WRITING, Mark, pieces_of
+from capsnet_support.pictures.handwriting.page import Page
+
+BLOT_CONTRAST = 0.5  # on the scale from black to white; a shadow has less
+
+
+class WrittenPage(Page):
+    @functools.cached_property
+    def picture(self) -> Image.Image:
+        """In greys, without the upright printed lines, which look like 1s."""
+        is_upright_line = ndimage.grey_opening(self.with_rules > self.ink, (11, 1))
+        painted = np.where(is_upright_line, np.rint(255 * self.paper), self.grey)
+        return Image.fromarray(painted.astype(np.uint8))
+
+    @functools.cached_property
+    def blots(self) -> list[Mark]:
+        """Solid ink is too broad to be a stroke, so it is in the paper's shade. Unlike a table or a
+        shadow, it has paper all around it."""
+        height, width = self.paper.shape
+        return [
+            patch
+            for patch in pieces_of(abs(self.paper - np.median(self.paper)), BLOT_CONTRAST)
+            if min(patch.top, patch.left, height - patch.bottom, width - patch.right) > 0
+        ]
+
+
+def is_dust(mark: Mark, height: float) -> bool:
+    """Beside writing of that height. A stroke that could well be read never is."""
+    is_legible = mark.is_stroke and mark.size > 2 * SMALLEST_WRITING
+    return bool(mark.size < max(SMALLEST_WRITING, 0.1 * height) and not is_legible)
+
+
+def holds(mark: Mark, other: Mark) -> bool:
+    is_between = mark.left < other.left and other.right < mark.right
+    return bool(is_between and mark.top < other.top and other.bottom < mark.bottom)
