@@ -21,6 +21,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])  # 
 gc.freeze()  # building graphs is most of the suite's time, and collecting garbage a part of that
 gc.set_threshold(100_000)
 
+SLOW_FIXTURES = {"browser", "digit_run", "deep_run"}
 GROUPS = {  # by a slow fixture, or by a file
     "digit_run": "digits",
     "wide_run": "test_export",
@@ -33,7 +34,7 @@ def pytest_collection_modifyitems(items):
     """Two processes run the tests. A file stays in one, and so do the users of a slow fixture."""
     for item in items:
         keys = [name for name in (*item.fixturenames, item.path.stem) if name in GROUPS]
-        if "browser" in item.fixturenames and not item.get_closest_marker("published"):
+        if SLOW_FIXTURES & {*item.fixturenames} and not item.get_closest_marker("published"):
             item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(GROUPS[keys[0]] if keys else item.path.stem))
 

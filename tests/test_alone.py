@@ -110,6 +110,7 @@ def test_the_package_knows_the_published_functions():
     assert {name: capsnet.SCRIPT.source.digests[name] for name in PUBLISHED} == PUBLISHED
 
 
+@pytest.mark.slow
 def test_a_copy_trains_and_scores_in_an_empty_folder(data, arrays, tmp_path):
     (tmp_path / "homework.py").write_text(edited(narrow.NARROWED, QUICK), "utf-8")
     without_package = (
@@ -253,6 +254,7 @@ def test_bad_input_gets_one_line(alone, arrays, data, run, tmp_path, monkeypatch
     assert not (tmp_path / "checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_the_project_scores_its_run_and_refuses_it_to_another_network(alone, cli, edit, run):
     accuracy, loss = scores_in(alone("eval", "--checkpoint", run).ok().out)
     found = cli("eval", "--checkpoint", run, "--json").json()
@@ -265,6 +267,7 @@ def test_the_project_scores_its_run_and_refuses_it_to_another_network(alone, cli
         cli(command, "--checkpoint", run).refused("the network has changed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast", [False, True])
 def test_the_project_goes_on_from_its_run_to_the_same_losses(fast, alone, run, tmp_path):
     """Both take the same batches, which are the lone script's."""
@@ -285,6 +288,7 @@ def test_the_project_goes_on_from_its_run_to_the_same_losses(fast, alone, run, t
     alone("train", "--checkpoint", run).refused("needs the whole project")
 
 
+@pytest.mark.slow
 def test_the_project_keeps_the_split_of_data_that_has_its_own(alone, cli, arrays, tmp_path):
     own = {"x_val": arrays["x_train"][:5], "y_val": arrays["y_train"][:5]}
     np.savez(tmp_path / "own.npz", **arrays, **own, class_names=list("abcdefghij"))

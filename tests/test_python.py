@@ -54,6 +54,7 @@ def own_run(tiny, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_fit_in_a_thread_without_streams_is_train(
     tiny_arrays, tiny_run, cli, tmp_path, monkeypatch
 ):
@@ -352,6 +353,7 @@ def with_the_scripts_names(caps1_output, W, rounds):
     return tf.identity(capsules, name="caps2_output")
 
 
+@pytest.mark.slow
 def test_a_part_cannot_take_the_scripts_names(tiny, tiny_arrays, tmp_path):
     expected = capsnet.fit(tiny, TINY, checkpoint=tmp_path / "plain", **FORWARD).history
     parts = {"primary_capsules": pixel_capsules, "routing": with_the_scripts_names}
@@ -392,6 +394,7 @@ def parts_with(first_value=1.0, rate=0.2, brightness=1.0, spare_ops=0):
     return {"primary_capsules": primary_capsules, "batches": batches}
 
 
+@pytest.mark.slow
 def test_a_resumed_run_notices_a_first_value_a_dropout_rate_and_its_batches(tiny, tmp_path):
     for spare_ops in (0, 3):  # which would give the dropout another seed
         capsnet.fit(tiny, TINY, checkpoint=tmp_path, max_steps=0, **parts_with(spare_ops=spare_ops))

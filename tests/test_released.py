@@ -1,6 +1,9 @@
 """What earlier commits released: their stored runs, and all that the docs show."""
 
+import ast
 import hashlib
+import importlib
+import inspect
 import json
 import re
 import tarfile
@@ -29,6 +32,82 @@ def test_every_name_that_the_docs_show_is_there():
     assert {"fit", "restore", "keep"} <= shown
     shown |= {"input_images", "input_labels", "accuracy", "training_flag", "safe_norm", "conv2d"}
     assert [name for name in shown if not hasattr(capsnet, name)] == []
+
+
+SIGNATURES = {  # as the docs and the notebook call them
+    capsnet: [
+        "restore(checkpoint, *, fast, batch_size, parts, primary_capsules, squash, routing, loss)",
+        "fit(data, settings, *, checkpoint, devices, cluster)",
+        "build_graph(settings, image_shape, classes, *, fast, parts)",
+        "forward_pass(X, settings, classes)",
+        "losses(forward, y, settings)",
+        "training_step(loss, learning_rate, settings)",
+        "primary_capsules(X, settings, fast, is_training, *, squash)",
+        "capsule_layer(inputs, capsules, dims, name, routing, rounds)",
+        "route_without_predictions(caps1_output, W, rounds, *, squash)",
+        "with_settings(settings)",
+        "training_batch(train, settings, step)",
+        "load_data(source)",
+        "variable(name, shape, initializer)",
+        "keep(tensor)",
+        "training_flag()",
+        "input_images(image_shape)",
+        "input_labels()",
+        "accuracy(y, y_pred)",
+        "Predictions(caps1_output, W)",
+        "softmax_over_classes(raw_weights)",
+        "conv2d(inputs, name, filters, kernel_size, strides, padding, activation)",
+        "squash(s, axis)",
+        "convolutions(X)",
+        "maps_to_capsules(conv2)",
+        "prediction_matrices(caps1_output, classes)",
+        "predict_capsules(caps1_output, W)",
+        "route(caps2_predicted, rounds)",
+        "classify(caps2_output)",
+        "margin_loss(caps2_output, y)",
+        "mask_capsules(caps2_output, y, y_pred)",
+        "decode(decoder_input, n_output)",
+        "total_loss(X, decoded, margin)",
+        "train(data, checkpoint, epochs)",
+        "evaluate(data, checkpoint)",
+        "main(arguments)",
+    ],
+    capsnet.Network: ["predict(self, images)", "fetch(self, name, images, labels)"],
+    capsnet.Predictions: [
+        "total(self)",
+        "weighted_sum(self, couplings)",
+        "agreement(self, capsules)",
+    ],
+    "capsnet_tools.bench": ["compare(entrants, data, settings, *, output)"],
+    "capsnet_tools.routing_measures": ["measure_routing(network, images, labels)"],
+    "capsnet_tools.routing_trace": ["trace_image(network, image)"],
+    "capsnet_support.checkpoint.read": [
+        "read_checkpoint(checkpoint)",
+        "assign(session, variables, weights)",
+    ],
+    "capsnet_support.model.sizes": ["describe_shape(name, tensor)"],
+}
+
+
+@pytest.mark.parametrize(("owner", "call"), [(k, c) for k in SIGNATURES for c in SIGNATURES[k]])
+def test_every_documented_call_binds_by_place_and_by_name(owner, call):
+    documented = ast.parse(f"def {call}: pass").body[0]
+    owner = importlib.import_module(owner) if isinstance(owner, str) else owner
+    signature = inspect.signature(getattr(owner, documented.name))
+    places = [each.arg for each in documented.args.args]
+    keywords = {each.arg: each.arg for each in documented.args.kwonlyargs}
+    bound = signature.bind(*places, **keywords).arguments  # which raises if it needs any other
+    assert bound == {name: name for name in (*places, *keywords)}
+
+
+def test_fit_takes_its_other_documented_arguments(tiny, tmp_path):
+    (shown,) = re.findall(
+        r"`fit\(data, settings, \*, (.*?)\)`", (ROOT / "docs/python.md").read_text("utf-8")
+    )
+    given = dict.fromkeys(shown.split(", ")) | {"checkpoint": tmp_path, "devices": 1}
+    assert len(given) == 10
+    with pytest.raises(capsnet.CapsNetError, match="past the limit of 0 GB"):
+        capsnet.fit(tiny, "article", **given | {"memory_limit": 0})
 
 
 @pytest.mark.parametrize("command", SURFACE["flags"])
@@ -82,7 +161,7 @@ OPTIONS = {
     "format_5": {"parts": FOLDER / "format_4_parts.py"},
     "format_4_baseline": baseline_parts(Parts(), PRESETS["tuned"]).given(),
 }
-EDITS = {  # of format_6_edited
+EDITS = {  # of the stored runs that are named so
     "filters=256": "filters=8",
     "maps = 32": "maps = 2",
     "n_hidden1 = 512": "n_hidden1 = 8",
@@ -103,11 +182,18 @@ def unpack(name, folder):
             (folder / member.name).write_bytes(archive.extractfile(member).read())
 
 
-@pytest.mark.parametrize("version", SURFACE["resumed_histories"])
+QUICK = ("format_1", "format_5", "format_6_edited", "format_7_edited")
+STOPPED = [
+    pytest.param(version, marks=() if version in QUICK else pytest.mark.slow)
+    for version in SURFACE["resumed_histories"]
+]
+
+
+@pytest.mark.parametrize("version", STOPPED)
 def test_a_stopped_run_resumes_in_mid_epoch_to_the_recorded_losses(
     version, digits, tmp_path, capfd, edit
 ):
-    if version == "format_6_edited":
+    if version.endswith("_edited"):
         edit(EDITS, narrowed={})
     unpack(f"{version}_stopped.tar.xz", tmp_path)
     rows = np.add.outer([0, 400], np.arange(10)).ravel()
@@ -134,3 +220,17 @@ def test_a_run_of_the_lone_script_opens_and_goes_on(digits, tmp_path, edit):
     x, y = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
     history = capsnet.fit((x, y), checkpoint=tmp_path, epochs=3).history
     assert [row["val_loss"] for row in history] == pytest.approx(SURFACE["lone_losses"], rel=1e-3)
+
+
+def test_a_run_of_format_6_is_held_to_its_optimiser_and_gains_the_rest(digits, tmp_path, edit):
+    unpack("format_6_edited_stopped.tar.xz", tmp_path)
+    rows = np.add.outer([0, 400], np.arange(10)).ravel()
+    data = digits["x_train"][rows, 5:22, 5:22], digits["y_train"][rows]
+    edit({old: new for old, new in EDITS.items() if "Adam" not in old}, narrowed={})
+    with pytest.raises(capsnet.CapsNetError, match="optimiser"):
+        capsnet.fit(data, checkpoint=tmp_path)
+    edit(EDITS, narrowed={})
+    capsnet.fit(data, checkpoint=tmp_path, max_steps=6)
+    edit(EDITS, {"feed_dict = {net.X: X_batch": "feed_dict = {net.X: 1 - X_batch"}, narrowed={})
+    with pytest.raises(capsnet.CapsNetError, match=r"feed of X.*copy_of_capsnet\.py"):
+        capsnet.fit(data, checkpoint=tmp_path)

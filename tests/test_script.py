@@ -121,6 +121,7 @@ def test_data_that_does_not_fit_the_checkpoint_is_refused(cli, tiny_run, tiny_ar
     cli("train", *flags).refused("the checkpoint")
 
 
+@pytest.mark.slow
 def test_the_script_and_its_support_run_with_its_defaults(tiny, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
     shutil.copy(SCRIPT, tmp_path)
@@ -137,6 +138,7 @@ def test_eval_before_train_says_so(cli, tmp_path, monkeypatch):
     cli("eval").refused("capsnet: error: no checkpoint")
 
 
+@pytest.mark.slow
 def test_importing_needs_no_extra_and_builds_nothing_and_build_graph_needs_no_set_up(tmp_path):
     hidden = ["PIL", "scipy", "matplotlib", "tqdm", "flask", "huggingface_hub", "safetensors"]
     program = (

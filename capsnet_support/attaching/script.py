@@ -60,8 +60,9 @@ class Script:
 
     def can_route_quickly(self) -> bool:
         """--fast has its own copy of the routing, which must not hide an edit to the script's."""
-        if (is_edited := self.has_own_routing()) and not self.has_noted_routing:
-            note("Note: --fast cannot follow your edit to the routing, so the tiles are used")
+        is_edited = self.has_own_routing()
+        if is_edited and not (self.has_noted_routing or layers.PLAIN_OPS.get()):  # as in the check
+            note("Note: the fast routing cannot follow your edit, so the tiles are used")
             self.has_noted_routing = True
         return not is_edited
 

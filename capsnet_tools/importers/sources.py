@@ -116,11 +116,8 @@ def read_tables(folder: Path, tables: list[Path], options: ReadOptions) -> Label
     """A folder's one table, or one for each split."""
 
     def split(path: Path) -> str:
-        return (
-            split_named_in(path.name)
-            or (path.parent != folder and split_named_in(path.parent.name))
-            or ""
-        )
+        of_folder = path.parent != folder and split_named_in(path.parent.name)
+        return split_named_in(path.name) or of_folder or ""
 
     # Downloads often hold a table twice, once packed or in a folder of its own name.
     by_name = {

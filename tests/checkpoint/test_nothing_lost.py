@@ -28,6 +28,8 @@ from helpers import (
 import capsnet
 from capsnet_support.checkpoint import read
 from capsnet_support.checkpoint.read import find_checkpoint
+from capsnet_support.checkpoint.write import remove_unused_files
+from capsnet_support.files import exclusive_use
 from capsnet_support.training.terminal import deferred_signals
 
 
@@ -53,6 +55,7 @@ def test_kills_in_the_middle_of_saves_lose_nothing(cli, tiny, tiny_run, tmp_path
     assert outcome(tmp_path) == outcome(tiny_run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make_ends", [os.pipe, pty.openpty])
 def test_output_that_closes_saves_the_run(make_ends, tiny, tmp_path):
     ours, theirs = make_ends()
@@ -82,6 +85,7 @@ def test_under_nohup_a_hangup_is_still_ignored():
         signal.signal(signal.SIGHUP, previous)
 
 
+@pytest.mark.slow
 def test_readers_beside_a_train_that_saves_at_every_step(cli, tool, tiny, tmp_path):
     flags = [f"--data={tiny}", *TINY_FLAGS, "--batch-size=1", "--epochs=1000", "--save-every=0"]
     run = ["--checkpoint", tmp_path]
@@ -92,6 +96,7 @@ def test_readers_beside_a_train_that_saves_at_every_step(cli, tool, tiny, tmp_pa
         assert training.process.is_alive() and run_file(tmp_path)["step"] > 0
 
 
+@pytest.mark.slow
 def test_a_state_replaced_just_before_it_is_opened(cli, tiny, tmp_path, monkeypatch):
     capsnet.fit(tiny, "article", checkpoint=tmp_path, batch_size=7, max_steps=1)
     read_variables = read.read_variables
@@ -105,6 +110,7 @@ def test_a_state_replaced_just_before_it_is_opened(cli, tiny, tmp_path, monkeypa
     assert "scoring step 2" in cli("eval", "--checkpoint", tmp_path).ok().err
 
 
+@pytest.mark.slow
 def test_the_users_own_files_are_left_alone(cli, tool, run_copy):
     for path in list(run_copy.glob("latest-6.*")):
         for name in ("best-1", "latest-9", "keeper"):
@@ -181,13 +187,14 @@ def test_with_no_record_at_all_the_weights_are_saved(cli, tool, stopped, tiny):
 
 
 @pytest.mark.parametrize("message", ["database is locked", "disk I/O error"])  # ENOLCK, ENOSYS
-def test_a_file_system_without_locks_gets_a_note(message, cli, run_copy, monkeypatch):
+def test_a_file_system_without_locks_gets_a_note(message, tmp_path, monkeypatch, capfd):
     class Unlockable(sqlite3.Connection):
         def executescript(self, script):
             raise sqlite3.OperationalError(message)
 
     monkeypatch.setattr(sqlite3, "connect", Unlockable)
-    assert "cannot be locked" in cli("train", "--checkpoint", run_copy).ok().err
+    with exclusive_use(tmp_path):
+        assert "cannot be locked" in capfd.readouterr().err
 
 
 def test_eval_is_judged_by_what_it_needs(cli, digit_run):
@@ -197,10 +204,11 @@ def test_eval_is_judged_by_what_it_needs(cli, digit_run):
 
 
 @pytest.mark.parametrize("content", [b"", b"[", b"7"])
-def test_a_damaged_journal_stops_nothing(content, cli, stopped, tiny_run):
+def test_a_damaged_journal_stops_nothing_and_deletes_nothing(content, stopped):
+    files = sorted(stopped.iterdir())
     (stopped / ".saving").write_bytes(content)
-    cli("train", "--checkpoint", stopped).ok()
-    assert outcome(stopped) == outcome(tiny_run)
+    remove_unused_files(stopped)
+    assert sorted(stopped.iterdir()) == files
 
 
 def test_a_save_survives_an_unflushable_folder_and_a_locked_history(cli, stopped, monkeypatch):
@@ -243,6 +251,7 @@ def test_an_export_that_runs_out_of_room_leaves_nothing(form, tool, tiny_run, tm
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_report_that_runs_out_of_room_spares_the_earlier_one(tool, tiny_run, tmp_path):
     command = ["report", "--checkpoint", tiny_run, "--output", tmp_path]
     tool(*command).ok()

@@ -79,6 +79,7 @@ def test_a_file_of_the_users_called_checkpoint_is_left_alone(cli, run_copy):
     assert (run_copy / "checkpoint").read_text() == 'model_checkpoint_path: "mine"\n'
 
 
+@pytest.mark.slow
 def test_the_readmes_restore_runs_without_our_code(tmp_path):
     shutil.copytree(ROOT / "checkpoints" / "pretrained", tmp_path / "checkpoints" / "quick")
     shutil.copytree(ROOT / "data", tmp_path / "data")

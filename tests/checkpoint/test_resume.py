@@ -40,6 +40,7 @@ def test_a_run_stopped_moved_and_extended_ends_bit_for_bit(cli, tiny, tiny_run, 
         assert outcome(second) == outcome(tiny_run)
 
 
+@pytest.mark.slow
 def test_a_run_stopped_before_a_validation_goes_on_with_it(cli, tiny, tiny_run, tmp_path):
     def interrupting(train, settings, step):
         if step == 2:  # the epoch's last
@@ -54,6 +55,7 @@ def test_a_run_stopped_before_a_validation_goes_on_with_it(cli, tiny, tiny_run, 
     assert outcome(tmp_path) == outcome(tiny_run)
 
 
+@pytest.mark.slow
 def test_a_fast_augmented_run_resumes_bit_for_bit(cli, digits, tmp_path):
     np.savez(tmp_path / "few.npz", **{key: value[::80] for key, value in digits.items()})
     flags = ["train", "--data", tmp_path / "few.npz", "--fast", "--preset=paper", "--warp=1"]
@@ -74,6 +76,7 @@ def test_a_worse_epoch_after_a_resume_leaves_the_best_alone(cli, run_copy):
     assert cli("eval", "--checkpoint", run_copy, "--json").json() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_a_second_train_is_refused(number, cli, tiny, tmp_path):
     flags = [f"--data={tiny}", *TINY_FLAGS, "--epochs=1000"]
@@ -141,6 +144,7 @@ def test_a_newer_format_asks_for_an_upgrade(cli, tmp_path):
     cli("eval", "--checkpoint", tmp_path).refused("format 999", "upgrade")
 
 
+@pytest.mark.slow
 def test_init_from_takes_the_weights_and_nothing_else(cli, tiny_run, tmp_path):
     flags = ["train", "--checkpoint", tmp_path, "--init-from", tiny_run, "--seed=7"]
     cli(*flags, "--max-steps=0").ok()
@@ -165,6 +169,7 @@ def listing_prefix(tmp_path_factory):
     return prefix
 
 
+@pytest.mark.slow
 def test_the_listings_own_checkpoint_evaluates_and_trains_on(
     cli, listing_prefix, digits, tmp_path, full_size
 ):

@@ -56,6 +56,7 @@ def test_a_contender_that_takes_a_quarter_of_the_time_is_four_times_as_fast(tool
     assert "4.00×" in tool("benchmark").ok().out
 
 
+@pytest.mark.slow
 def test_a_real_contender_runs_in_a_process_of_its_own(tool, monkeypatch):
     monkeypatch.setattr(benchmark, "CONTENDERS", ("deep",))
     printed = tool("benchmark", "--batch-sizes=2", "--image-sizes=17", "--repeats=1").ok().out

@@ -27,6 +27,7 @@ def test_an_export_matches_the_checkpoint_in_its_own_runtime(form, tool, named_r
     tool(*command).refused("exists")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", RUNTIMES)
 def test_the_deep_stem_exports_too(form, tool, wide_run, tmp_path):
     path = tmp_path / "model"

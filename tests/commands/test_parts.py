@@ -58,6 +58,7 @@ def test_the_report_shows_nothing_of_the_replaced_steps(own, tool, tmp_path):
     assert "round by round" not in page and "<td>dynamic</td>" not in page
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_from_the_file_as_an_editor_saves_it(parts_run, cli, tiny, tmp_path):
     saved = tmp_path / "mes pièces.py"
     saved.write_bytes(b"\xef\xbb\xbf" + OWN_PARTS.read_bytes().replace(b"\n", b"\r\n"))

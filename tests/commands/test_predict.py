@@ -15,6 +15,7 @@ from capsnet_support.scoring.results import as_text_cell
 from capsnet_tools.prediction.output import print_csv, print_kaggle
 
 
+@pytest.mark.slow  # the OCR
 def test_phone_photos_are_classified_as_well_as_clean_digits(tool, digit_run, digits, tmp_path):
     images, labels = digits["x_test"][::17], digits["y_test"][::17].astype(str)
     right = {}
@@ -100,6 +101,7 @@ def test_a_missing_extra_says_what_to_install(module, extra, command, tool, monk
     tool(*command.split()).refused(f'pip install ".[{extra}]"')
 
 
+@pytest.mark.slow  # the OCR
 @pytest.mark.usefixtures("full_depth")
 def test_every_page_of_a_tiff_is_answered(tool, digits, tmp_path):
     pages = [Image.fromarray(255 - digits["x_test"][row]).resize((140, 140)) for row in (0, 100)]

@@ -5,6 +5,7 @@ import shutil
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import reference
 from helpers import run_file, saved_arrays
 
@@ -66,6 +67,7 @@ def test_the_occlusion_map_finds_the_one_patch_that_a_network_reads():
     assert drops[21, 9] == drops.max() == 1 and not drops[:16].any() and not drops[:, 18:].any()
 
 
+@pytest.mark.slow
 def test_no_name_steers_the_terminal_or_reverses_the_page(tool, cli, named_run, tmp_path):
     folder, names = tmp_path / "run\x1b[31m", ["a\u202egnp.exe", "b\u2066", "می\u200cرود"]
     shutil.copytree(named_run, folder)

@@ -87,6 +87,7 @@ def test_equal_networks_are_seldom_told_apart_and_unequal_ones_are():
     assert (verdict(0.02), verdict(0.2)) == ("better", "worse")
 
 
+@pytest.mark.slow
 def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     tiny, tiny_arrays, tmp_path, monkeypatch
 ):
@@ -136,6 +137,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_each_network_takes_the_rate_that_validates_best(tool, tiny, tmp_path, untimed):
     flags = ["--data", tiny, "--preset=tuned", "--epochs=1", "--seeds=2", "--output", tmp_path]
     printed = (
@@ -244,6 +246,7 @@ def test_what_cannot_be_compared_is_refused_and_leaves_nothing(tool, tiny, tiny_
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     cli, tool, tiny, tiny_arrays, tmp_path, monkeypatch, untimed
 ):
@@ -275,6 +278,7 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
     assert outcome(run) == before
 
 
+@pytest.mark.slow
 def test_the_pages_python_compares_a_further_layer_and_larger_capsules(
     tiny, tmp_path, monkeypatch, untimed
 ):

@@ -26,6 +26,7 @@ def tables_in(folder):
     return list(json.loads((folder / "results.json").read_text())["tables"].values())
 
 
+@pytest.mark.slow
 def test_overlap_scores_its_checkpoint_and_resumes_exactly(
     tool, tiny_arrays, tmp_path, monkeypatch, untimed
 ):
@@ -75,6 +76,7 @@ def test_overlap_scores_its_checkpoint_and_resumes_exactly(
     assert outcome(broken / FIRST_RUN) == outcome(whole / FIRST_RUN)  # it was only scored
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_affine_turns_minutes_into_steps_once(tool, tiny, tmp_path, monkeypatch):
     flags = ["reproduce", "affine", "--data", tiny, "--preset=deep", "--minutes=1"]
@@ -124,6 +126,7 @@ def test_bfloat16_reaches_the_deep_stem_and_its_control_alone(tool, tiny, tmp_pa
     assert "paper: A verdict." in (tmp_path / "results.md").read_text()
 
 
+@pytest.mark.slow
 def test_routing_is_a_comparison_of_eight_networks_over_three_seeds(
     tool, tiny, tmp_path, monkeypatch
 ):

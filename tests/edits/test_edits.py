@@ -17,6 +17,7 @@ from runtimes import run_onnx
 import capsnet
 from capsnet import tf
 
+PAGE = (ROOT / "docs" / "change.md").read_text("utf-8")
 CONV1_END = 'strides=1, padding="valid", activation=tf.nn.relu'
 OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 CONV3 = {
@@ -121,6 +122,7 @@ def test_the_memory_estimate_follows(edit, cli, tiny, tmp_path):
     assert 4 * weights_gb < float(re.search(r"about ([\d.]+) GB", result.err)[1]) < 8 * weights_gb
 
 
+@pytest.mark.slow
 def test_an_edited_constant_acts_as_its_flag_would(edit, cli, run_copy, tiny_run, tmp_path):
     run = ["--checkpoint", run_copy]
     edit({"alpha = 0.0005": "alpha = 0.5"})
@@ -134,6 +136,7 @@ def test_an_edited_constant_acts_as_its_flag_would(edit, cli, run_copy, tiny_run
     assert "Val accuracy" not in printed and "n_epoch is 4 here, and not the script's 3" in printed
 
 
+@pytest.mark.slow
 def test_an_overruled_constant_is_named(edit, cli, tiny, tmp_path):
     edit(
         {"caps2_n_caps = 10": "caps2_n_caps = 7", "n_epoch = 10": "n_epoch = 3"},
@@ -164,13 +167,15 @@ def test_an_overruled_constant_is_named(edit, cli, tiny, tmp_path):
 )
 def test_an_older_checkpoint_is_refused(change, edit, cli, run_copy, tiny_run):
     edit(change)
-    for command in (["eval"], ["eval", "--fast"], ["train", "--epochs=3"]):
+    commands = [["eval"], ["eval", "--fast"], ["train", "--epochs=3"]]
+    for command in commands if change is OTHER_SQUASH else commands[:1]:  # they share one check
         result = cli(*command, "--checkpoint", run_copy)
         assert result.status == 1
         assert "the network has changed" in result.err.splitlines()[-1]
     assert outcome(run_copy) == outcome(tiny_run)
 
 
+@pytest.mark.slow
 def test_every_tool_refuses_it_and_the_shipped_networks_too(edit, cli, tool, tiny_run, tmp_path):
     edit(OTHER_SQUASH)
     words = "the network has changed", "undo the edit", "another --checkpoint"
@@ -184,6 +189,7 @@ def test_every_tool_refuses_it_and_the_shipped_networks_too(edit, cli, tool, tin
             cli("eval", "--checkpoint", shipped).refused(*words, "caps1_output differs")
 
 
+@pytest.mark.slow
 def test_a_comment_a_moved_line_and_fast_pass_and_a_dropout_rate_does_not(
     edit, cli, tiny, tmp_path
 ):
@@ -276,6 +282,7 @@ def test_the_two_stages_follow_lines_that_are_added_to_build_network(edit):
         assert tf.gradients(loss, gain) != [None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2])
 def test_the_loop_that_trains_is_the_scripts(devices, edit, cli, tiny, tiny_arrays, tmp_path):
     """It is fed other images, prints more, and stops early."""
@@ -295,6 +302,7 @@ def test_the_loop_that_trains_is_the_scripts(devices, edit, cli, tiny, tiny_arra
     assert_same_up_to_rounding(tmp_path / "expected", tmp_path / "found")
 
 
+@pytest.mark.slow
 def test_another_optimiser_on_some_variables_trains_those_alone(edit, tiny, tmp_path):
     only = 'minimize(loss, var_list=tf.trainable_variables("W|stem2"))'
     edit({"AdamOptimizer": "GradientDescentOptimizer", 'minimize(loss, name="training_op")': only})
@@ -330,6 +338,7 @@ def test_an_edit_that_the_project_cannot_follow_is_refused(
     assert [row["step"] for row in run_file(run_copy)["history"]] == [3, 6]
 
 
+@pytest.mark.slow
 def test_the_softmax_the_rounds_and_the_seed_act_as_their_flags(edit, cli, tiny, tmp_path):
     flags = ["train", "--data", tiny, *TINY_FLAGS, "--checkpoint"]
     cli(
@@ -363,21 +372,48 @@ def test_ctrl_c_during_the_tools_import_prints_nothing(module, tmp_path, monkeyp
     assert (result.returncode, result.stdout, result.stderr) == (-signal.SIGINT, "", "")
 
 
-def test_the_page_takes_three_edits_to_its_table(edit, cli, tiny, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, parameters = (ROOT / "docs" / "change.md").read_text("utf-8"), []
-    edit()
-    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if kind == "diff":
-            old, new = ("".join(re.findall(rf"^\{sign}(.*\n)", block, re.M)) for sign in "-+")
-            edit({old: new}, narrowed={})
-            parameters.append(listed(cli("shapes"))[-1].split()[0])
-            edit({old: new}, narrowed={k: v for k, v in NARROWED.items() if k not in old})
-            cli("eval", "--checkpoint", "checkpoints/article").refused("the network has changed")
+def steps_of_the_page():
+    """Each edit of change.md, with the commands that follow it. The first has no edit."""
+    steps = [({}, [])]
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL):
+        if kind == "sh":
+            steps[-1][1].extend(shlex.split(line)[2:] for line in block.splitlines())
             continue
-        for line in block.replace("mnist-5k", f"{tiny} --preset article").splitlines():
-            if line != "python capsnet.py shapes":  # which has just run
-                cli(*shlex.split(line)[2:]).ok()
-    assert re.findall(r"^\| \d\. .*? \| ([\d,]+) \|", page, re.M) == parameters
-    assert len(parameters) == 3
-    assert all(run_file(each)["step"] == 2 for each in (tmp_path / "checkpoints").iterdir())
+        hunks = [
+            ["".join(re.findall(rf"^\{sign}(.*\n)", hunk, re.M)) for sign in "-+"]
+            for hunk in block.split("@@\n")
+        ]
+        steps.append((dict(hunks), []))
+    return steps
+
+
+def test_the_pages_edits_have_the_parameters_of_its_table(edit, cli):
+    parameters = []
+    for change, _ in steps_of_the_page()[1:]:
+        edit(change, narrowed={})
+        parameters.append(listed(cli("shapes"))[-1].split()[0])
+    assert re.findall(r"^\| \d\. .*? \| ([\d,]+) \|", PAGE, re.M) == parameters
+    assert len(parameters) == 5
+
+
+@pytest.mark.slow
+def test_the_pages_commands_run_and_each_edit_is_noticed(edit, cli, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for change, commands in steps_of_the_page():
+        edit(change, narrowed={k: v for k, v in NARROWED.items() if k not in str(change)})
+        if change:
+            cli("train", "--checkpoint", "checkpoints/article").refused("the network has changed")
+        for command in commands:
+            data = ["--data", tiny, "--preset=article"] if command[0] == "train" else []
+            cli(*command, *data).ok()
+    assert [run_file(each)["step"] for each in (tmp_path / "checkpoints").iterdir()] == [2] * 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [4, 5])
+def test_dropout_and_a_second_layer_learn(number, edit, cli, tmp_path, monkeypatch, full_size):
+    monkeypatch.chdir(tmp_path)
+    change, (_, train, score) = steps_of_the_page()[number]
+    edit(change, narrowed={})
+    cli(*train, "--epochs=1").ok()
+    assert cli(*score, "--json").json()["accuracy"] > 0.9

@@ -144,7 +144,7 @@ def test_a_tutorials_own_is_training_is_the_graphs(edit):
     assert training == pytest.approx(scoring / 2, rel=0.2)
 
 
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_minimize_without_a_name_trains_its_var_list(devices, edit, train, tmp_path):
     edit({'loss, name="training_op"': 'loss, var_list=tf.trainable_variables("W")'})
     weights = []

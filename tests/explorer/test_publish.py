@@ -46,6 +46,7 @@ def test_what_cannot_work_is_refused_and_writes_nothing(tool, tiny_run, tmp_path
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -64,6 +65,7 @@ def test_a_network_that_onnx_would_get_wrong_is_refused(
     assert list(site.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_own_pictures_and_paths_stay_out_unless_asked(tool, parts_run, tiny, tmp_path, no_runtime):
     command = ["explore", "--checkpoint", parts_run, "--parts", OWN_PARTS, "--publish"]
     tool(*command, tmp_path / "plain").ok()

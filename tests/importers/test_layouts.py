@@ -213,6 +213,7 @@ def test_later_versions_of_npy(version, tiny, tiny_arrays):
     assert capsnet.load_data("own.npz").fingerprint() == capsnet.load_data(tiny).fingerprint()
 
 
+@pytest.mark.slow
 def test_labels_from_1_name_the_classes_and_a_stored_run_keeps_its_own(cli, tiny_arrays):
     arrays = {key: value + (key[0] == "y") for key, value in tiny_arrays.items()}
     np.savez("own.npz", **arrays, class_names=list("0123"))  # as format 1 read the file below
@@ -252,6 +253,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_reading_takes_at_most_three_times_the_pixels(digits, tool):
     x, y = digits["x_train"], digits["y_train"]
     for images in (x > 128, x / 255):
@@ -424,6 +426,7 @@ def test_unreadable_pictures_are_all_named_or_skipped(digits, prepare, refused):
     assert prepare.result.err.count("Skipped") == 2
 
 
+@pytest.mark.slow  # the OCR
 @pytest.mark.usefixtures("full_depth")
 def test_like_prepares_as_predict_does_and_keeps_the_classes(digits, prepare, cli, tool, tmp_path):
     x, y = some_digits(digits, 10, 90, labels=(1, 7))

@@ -118,6 +118,7 @@ def test_a_picture_in_two_classes_is_named_and_left_out(draw, prepare):
     assert "3/34.png, 8/stray.png" in prepare.result.err
 
 
+@pytest.mark.slow
 def test_relatives_across_a_given_split_are_seen(draw, prepare, cli, tool, tmp_path, untimed):
     for digit, n, _ in EVERY_COPY[::3]:
         draw(f"train/{digit}/{n}.png", digit, n)

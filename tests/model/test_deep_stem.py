@@ -57,6 +57,7 @@ def test_fifteen_pictures_a_class_are_learned_in_a_short_run(cli, deep_run):
     assert cli("eval", "--checkpoint", deep_run, "--json").json()["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_the_first_step_sets_the_statistics_and_is_muons(few, tmp_path):
     settings = capsnet.Settings(stem="deep", w_stddev=0.1, learning_rate=0.002, weight_decay=0.5)
@@ -93,6 +94,7 @@ def test_a_run_resumes_bit_for_bit_with_the_same_command(cli, few, deep_run, tmp
     assert outcome(tmp_path) == outcome(deep_run)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_bfloat16_learns_and_is_scored_in_float32(cli, few, tmp_path):
     flags = ["--data", few, "--checkpoint", tmp_path, "--bfloat16"]
@@ -121,6 +123,7 @@ def test_every_size_ends_in_a_small_grid_and_a_small_drawing(rows, columns):
     assert t["X_flat"].shape[1] == rows * columns * 3
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_a_stem_that_keeps_a_larger_image_whole_opens_without_its_record(tmp_path):
     x, y = np.random.RandomState(0).randint(0, 256, (6, 36, 36)), np.arange(6) % 2
@@ -142,6 +145,7 @@ def test_a_large_task_is_admitted_in_smaller_batches_if_need_be(few, tmp_path):
     assert run.settings.batch_size == 18  # half of a tenth of 360
 
 
+@pytest.mark.slow
 def test_report_and_shared_weights(cli, tool, wide_run, tmp_path):
     tool("report", "--checkpoint", wide_run, "--output", tmp_path).ok()
     assert (tmp_path / "report.html").read_text().count("<img") >= 5

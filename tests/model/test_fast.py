@@ -123,6 +123,7 @@ def test_many_classes_route_as_the_paper_does():
     )
 
 
+@pytest.mark.slow
 def test_each_graph_goes_on_from_the_others_checkpoint(cli, digits, tmp_path):
     np.savez(tmp_path / "few.npz", **{key: value[::40] for key, value in digits.items()})
     flags = ["--data", tmp_path / "few.npz", "--batch-size", 10, "--w-stddev", 0.1]

@@ -63,6 +63,7 @@ def test_labels_of_the_other_form_are_refused(sparse, shape):
         MarginLoss(sparse=sparse)(np.zeros(shape), np.zeros((3, 3)))
 
 
+@pytest.mark.slow
 def test_what_the_layers_cannot_hold_is_not_exported(tool, tiny, tmp_path, monkeypatch):
     def export(run, name):
         return tool("export", "--format=keras", "--checkpoint", run, "--output", tmp_path / name)

@@ -147,6 +147,7 @@ def test_its_published_page_crops_a_photo_as_predict_does(
             assert np.abs(255 * image[0] - pixels_for(photo, network.run)).mean() < 3
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
     photos, tiny_backbone, cli, tool, tmp_path, monkeypatch, capfd, untimed
 ):
@@ -273,6 +274,7 @@ def test_cached_features_score_as_the_whole_graph_does(photo_run, tiny_backbone,
     assert found == pytest.approx(run_file(photo_run)["best_loss"], rel=1e-3, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_it_resumes_exactly_and_without_the_download(photos, photo_run, tiny_backbone, tmp_path):
     capsnet.fit(photos / "photos.npz", checkpoint=tmp_path, max_steps=25, **QUICK)
     with mock.patch("huggingface_hub.hf_hub_download", None):
@@ -280,6 +282,7 @@ def test_it_resumes_exactly_and_without_the_download(photos, photo_run, tiny_bac
     assert outcome(tmp_path) == outcome(photo_run)
 
 
+@pytest.mark.slow
 def test_two_devices_give_ones_result_on_mirrored_pictures(photos, tiny_backbone, tmp_path):
     for devices in (1, 2):
         options = {"devices": devices, "flip": True, "max_steps": 3}
@@ -287,6 +290,7 @@ def test_two_devices_give_ones_result_on_mirrored_pictures(photos, tiny_backbone
     assert_same_up_to_rounding(tmp_path / "2", tmp_path / "1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", RUNTIMES)
 def test_every_export_works(form, photo_run, tiny_backbone, tool, tmp_path):
     tool("export", "--format", form, "--checkpoint", photo_run, "--output", tmp_path / "m").ok()
@@ -298,6 +302,7 @@ def test_every_export_works(form, photo_run, tiny_backbone, tool, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_without_the_weights_one_line_says_what_to_do(photos, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
     flags = ["train", "--data", photos / "photos.npz", "--checkpoint", tmp_path / "run"]

@@ -109,6 +109,7 @@ def test_a_routing_that_returns_something_else_is_told_what_to_return(wrong):
         routed(routing, np.ones((1, 5, 8)), np.ones((5, 3, 4, 8)), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_a_published_routing_trains_and_exports_with_no_further_flag(
     name, cli, tool, tiny, tiny_arrays, tmp_path

@@ -44,6 +44,7 @@ def test_predict_reads_the_readmes_picture_with_no_flags(tool):
     assert row["label"] == "7"
 
 
+@pytest.mark.slow
 def test_train_starts_from_it_and_never_overwrites_it(cli, tmp_path):
     source, new = shutil.copytree(PRETRAINED, tmp_path / "pretrained"), tmp_path / "new"
     cli("train", "--data", DIGITS, "--checkpoint", source).refused("--init-from")
@@ -54,6 +55,7 @@ def test_train_starts_from_it_and_never_overwrites_it(cli, tmp_path):
         np.testing.assert_array_equal(started[name], shipped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast", [False, True])
 def test_the_overlap_network_finds_both_digits_of_a_pair(fast, digits):
     first = np.arange(0, 1000, 5)

@@ -11,6 +11,7 @@ from test_mnist_form import likeness, prepared
 pytestmark = pytest.mark.usefixtures("full_depth")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paper", ["ruled", "squared", "boxed"])
 def test_printed_lines_are_not_ink(paper, digits):
     rng, scores = np.random.RandomState(0), []
@@ -39,6 +40,7 @@ def test_a_thin_seven_cut_close_keeps_its_bar():
     assert likeness(prepared(page.crop((99, 98, 183, 222))), prepared(page)) > 0.9
 
 
+@pytest.mark.slow  # the OCR
 def test_rows_are_read_in_order_under_uneven_light(digits, tool, tmp_path):
     rows = np.random.RandomState(0).permutation(1000)[:18].reshape(3, 6)
     photo, boxes = rendering.photo_of_rows(digits["x_test"][rows], np.random.RandomState(0))
@@ -57,6 +59,7 @@ def test_rows_are_read_in_order_under_uneven_light(digits, tool, tmp_path):
     assert result.json()[0]["label"] == found["text"] and "pretrained-reader" in result.err
 
 
+@pytest.mark.slow  # the OCR
 def test_a_detached_flag_belongs_to_its_five(tool, tmp_path):
     page = Image.new("L", (300, 200), 255)
     draw = ImageDraw.Draw(page)

@@ -28,6 +28,7 @@ def test_mnist_digits_are_left_alone(digits):
     assert all(np.array_equal(prepared(Image.fromarray(x)), x) for x in digits["x_test"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", rendering.FORMS)
 def test_a_rendered_digit_comes_back(form, digits, tmp_path):
     originals = digits["x_test"][::50]

@@ -19,6 +19,7 @@ from capsnet_tools.reader_training.examples import NO_DIGIT, make_examples
 pytestmark = pytest.mark.usefixtures("full_depth")
 
 
+@pytest.mark.slow  # the OCR
 def test_signs_gaps_and_touching_digits(full_size, read, digits, tool, tmp_path):
     texts = ["2305", "3.75", "12,50", "-42", "25 360", "7"]
     pages = [write_row(paper(760, 160), text, 60, 50, 60, digits) for text in texts]
@@ -34,6 +35,7 @@ def test_signs_gaps_and_touching_digits(full_size, read, digits, tool, tmp_path)
     assert [row["label"] for row in rows] == [*texts, "3600"]
 
 
+@pytest.mark.slow  # the OCR
 def test_small_writing_on_an_a4_page_is_all_found(read, digits):
     page = paper(2480, 3508)
     for row, millimetres in enumerate((10, 3, 4)):
@@ -42,6 +44,7 @@ def test_small_writing_on_an_a4_page_is_all_found(read, digits):
     assert answer["text"].splitlines() == ["0123456789"] * 3
 
 
+@pytest.mark.slow  # the OCR
 def test_a_one_at_the_edge_and_a_black_margin(read, digits):
     close = write_row(paper(190, 44, 200), "000", 40, 4, 35, digits)
     ImageDraw.Draw(close).line((9, 3, 10, 40), 30, 2)
@@ -51,6 +54,7 @@ def test_a_one_at_the_edge_and_a_black_margin(read, digits):
     assert [each["text"] for each in read([close, beside_a_margin])] == ["1000", "42"]
 
 
+@pytest.mark.slow  # the OCR
 def test_letters_are_read_and_a_photo_is_a_doubtful_question_mark(read, digits, tmp_path_factory):
     letter, among_digits = paper(200, 200), write_row(paper(400, 160), "25", 60, 50, 60, digits)
     ImageDraw.Draw(letter).text((50, 30), "K", 20, font_size=120)
@@ -64,6 +68,7 @@ def test_letters_are_read_and_a_photo_is_a_doubtful_question_mark(read, digits, 
     assert len(list(marked.iterdir())) == 4
 
 
+@pytest.mark.slow
 def test_the_readers_own_command_trains_on_digits_and_on_non_digits(digits, tmp_path, monkeypatch):
     x, y = some_digits(digits, 4)
     examples = make_examples(Split(x[..., None], y), 400, seed=0)

@@ -30,12 +30,14 @@ def printed(text):
     return page
 
 
+@pytest.mark.slow  # the OCR
 @pytest.mark.parametrize("kind", drawn_pages.KINDS)
 def test_a_page_is_read_as_it_was_written(kind, read, digits):
     pages, written = zip(*kind(digits), strict=True)
     assert texts(read(pages)) == list(written)
 
 
+@pytest.mark.slow  # the OCR
 def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits, tool):
     plain = write_row(paper(900, 600), "4072", 60, 60, 60, digits)
     scribbled, circled = plain.copy(), write_row(paper(500, 500), "5", 205, 200, 90, digits)
@@ -53,6 +55,7 @@ def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits, tool):
     assert doubts == [("4", "0"), ("0", "0"), ("7", "0"), ("2", "0"), ("?", "1")]
 
 
+@pytest.mark.slow  # the OCR
 @pytest.mark.parametrize("is_negative", [False, True])
 def test_a_blot_is_doubtful_and_a_shadow_is_not(is_negative, read, digits):
     blotted, shaded = (write_row(paper(520, 160), "4072", 40, 45, 60, digits) for _ in range(2))
@@ -67,6 +70,7 @@ def test_a_blot_is_doubtful_and_a_shadow_is_not(is_negative, read, digits):
     np.testing.assert_allclose(answers[0]["unread"], [(340, 40, 460, 112)], atol=3)
 
 
+@pytest.mark.slow  # the OCR
 @pytest.mark.parametrize("named", ["8", "S", None])
 def test_a_disagreement_is_doubtful(named, read, digits, monkeypatch):
     """The recogniser is made to misread the 3 of 4372, or to pass over it."""
@@ -84,6 +88,7 @@ def test_a_disagreement_is_doubtful(named, read, digits, monkeypatch):
     assert read([page])[0]["doubtful"]
 
 
+@pytest.mark.slow  # the OCR
 def test_a_digit_that_is_lost_in_its_neighbours_ink_is_doubtful(read, monkeypatch):
     """A tall 4 touches the first 0 of 40000, and the recogniser is made sure of the zeros alone."""
     page = paper(460, 200)
@@ -103,6 +108,7 @@ def test_a_digit_that_is_lost_in_its_neighbours_ink_is_doubtful(read, monkeypatc
     assert [(each["text"], each["doubtful"]) for each in read([page])] == [("0000", True)]
 
 
+@pytest.mark.slow  # the OCR
 def test_print_is_read_and_runs_as_no_formula(read, tool, tmp_path):
     written = ["=SUM(A1)", "+44 20 7946", "Room B12", "-42"]
     assert texts(read(map(printed, written))) == written
@@ -110,6 +116,7 @@ def test_print_is_read_and_runs_as_no_formula(read, tool, tmp_path):
     assert [row["label"] for row in rows] == ["'=SUM(A1)", "'+44 20 7946", "Room B12", "-42"]
 
 
+@pytest.mark.slow  # the OCR
 def test_the_pages_of_a_pdf_and_of_a_tiff(tool, digits, tmp_path, monkeypatch):
     first, *rest = (write_row(paper(2480, 900), t, 300, 200, 36, digits) for t in ("204", "", "75"))
     first.save(tmp_path / "scan.tif", save_all=True, append_images=rest, compression="tiff_lzw")
@@ -139,6 +146,7 @@ def test_the_pages_of_a_pdf_and_of_a_tiff(tool, digits, tmp_path, monkeypatch):
     assert [row["page"] for row in csv.DictReader(result.out.splitlines())] == ["1", "2", "3"]
 
 
+@pytest.mark.slow  # the OCR
 def test_nothing_is_downloaded_or_reported(read, monkeypatch):
     def refuse(*arguments):
         raise AssertionError(f"a connection to {arguments}")
@@ -152,6 +160,7 @@ def test_nothing_is_downloaded_or_reported(read, monkeypatch):
     assert subprocess.check_output([sys.executable, "-c", program], env=unset).strip() == b"1"
 
 
+@pytest.mark.slow  # the OCR
 def test_pictures_of_any_shape_are_answered(read):
     rng = np.random.RandomState(0)
     shapes = [(1, 1), (2, 900), (900, 2), (12, 1500), (60, 60)]

@@ -73,6 +73,7 @@ def test_numbers_that_could_be_names_or_places_are_refused():
         capsnet.load_data({"x_test": x, "y_test": [1, 2]}, run)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_dark_digits_on_paper_are_read_as_light_ones_on_black(evaluate, digits, tmp_path):
     x, y = some_digits(digits, 3, part="test")
@@ -96,6 +97,7 @@ def test_a_network_of_dark_strokes_reads_light_ones(from_one):
         np.testing.assert_array_equal(network.predict(255 - x).lengths, network.predict(x).lengths)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_init_from_trains_on_the_networks_form_and_resumes_so(digits, tmp_path):
     x, y = some_digits(digits, 3)
@@ -137,6 +139,7 @@ def test_validation_images_that_are_added_later_are_scored(tiny_run, tiny_arrays
     assert found["loss"] == evaluate(tiny_run, "--json", **tiny_arrays).json()["loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [28, 20])
 def test_a_few_light_images_among_dark_ones_are_scored_as_they_trained(side, digits, tmp_path):
     x, y = some_digits(digits, 300, side)

@@ -13,7 +13,8 @@ from capsnet_support.data.batches import augment
 from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.pictures.kinds import PHOTOS, STROKES
 from capsnet_support.settings import DEEP
-from capsnet_support.training.new_run import values_for
+from capsnet_support.training.new_run import new_run, values_for
+from capsnet_support.training.options import TrainOptions
 
 
 def textures(count, blur, seed=0):
@@ -44,9 +45,9 @@ def test_strokes_are_told_from_photos_and_neither_is_mirrored_unasked(digits):
         (lambda x: np.stack([x, x // 2, x], axis=-1), "deep"),
     ],
 )
-def test_with_no_preset_the_data_chooses_one(change, preset, digits, tmp_path, capfd):
+def test_with_no_preset_the_data_chooses_one(change, preset, digits, capfd):
     x, y = some_digits(digits, 3, labels=range(2))
-    run = capsnet.fit((change(x), y), checkpoint=tmp_path, max_steps=0)
+    run, _ = new_run(TrainOptions.of(capsnet.SCRIPT, (change(x), y), None, "", {}), None)
     assert f"Preset: {preset}, since" in capfd.readouterr().out
     assert run.settings.stem == preset
     assert (run.settings == capsnet.ARTICLE) == (preset == "article")

@@ -12,6 +12,7 @@ import pytest
 from children import child
 from helpers import assert_same_up_to_rounding, run_file, without_kinks
 
+pytestmark = pytest.mark.slow
 # An epoch of the tiny set is batches of 17 and 1, so one worker has no share of the last.
 FLAGS = ["--preset=deep", "--epochs=3", "--batch-size=17", "--save-every=0"]
 PROXY = dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9") | {"no_proxy": ""}

@@ -18,6 +18,7 @@ from capsnet_support.devices.strategies import read_cluster
 from capsnet_tools.commands import check
 
 
+@pytest.mark.slow
 @without_kinks()
 def test_a_run_moves_between_one_device_and_several(cli, tiny, tmp_path):
     flags = ["train", "--data", tiny, *TINY_FLAGS, "--epochs=1", "--checkpoint"]
@@ -29,6 +30,7 @@ def test_a_run_moves_between_one_device_and_several(cli, tiny, tmp_path):
     assert_same_up_to_rounding(tmp_path / "moved", tmp_path / "one")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["paper", "tuned", "deep"])
 @without_kinks()
 def test_two_devices_give_ones_result_even_if_one_has_no_share(preset, tiny, tmp_path):
@@ -40,6 +42,7 @@ def test_two_devices_give_ones_result_even_if_one_has_no_share(preset, tiny, tmp
     assert_same_up_to_rounding(tmp_path / "2", tmp_path / "1")
 
 
+@pytest.mark.slow
 def test_a_run_on_two_devices_resumes_exactly(cli, tiny, tmp_path):
     flags = ["train", "--data", tiny, "--devices=2", "--fast", *TINY_FLAGS, "--epochs=1"]
     cli(*flags, "--checkpoint", tmp_path / "whole").ok()
@@ -48,6 +51,7 @@ def test_a_run_on_two_devices_resumes_exactly(cli, tiny, tmp_path):
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 
+@pytest.mark.slow
 @without_kinks()
 def test_the_users_own_tensors_are_shared_out_too(tiny, tmp_path):
     def loss(tensors, settings):
@@ -138,6 +142,7 @@ def test_gpus_are_named_and_a_driver_without_one_is_pointed_out(monkeypatch):
         assert "driver is here, but TensorFlow sees no GPU" in devices.describe_devices(1)
 
 
+@pytest.mark.slow
 def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_path):
     from tensorflow.python.framework import config
 
@@ -163,6 +168,7 @@ def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_pat
     assert run_file(tmp_path)["step"] == 1
 
 
+@pytest.mark.slow
 def test_check_passes_the_cpu_and_fails_a_device_that_computes_wrongly(tool, monkeypatch):
     """The GPU here is the CPU, with a fault in its loss."""
     monkeypatch.setattr(check, "IMAGES", 4)

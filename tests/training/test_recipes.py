@@ -73,6 +73,7 @@ def test_schedules():
     assert linear == pytest.approx([0, 0.0005, 0.001, 0.0005, 0], abs=2e-6)
 
 
+@pytest.mark.slow
 def test_flags_override_the_preset_and_travel_with_the_checkpoint(cli, tiny, tmp_path):
     flags = ["--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--preset=paper"]
     flags += ["--conv2-relu", "--schedule=linear", "--learning-rate=0.003"]
