@@ -141,12 +141,10 @@ class Script:
             net = script.build_network()
         if not losses:
             raise CapsNetError("the script's build_network must pass its loss to optimise")
-        tensors = Built()
-        for name, each in so_far().items():
-            if each is not losses["script"]:
-                tensors["stock_loss" if name == "loss" and not parts.loss else name] = each
-            elif name == "loss" and not parts.loss:  # no term has been added, so it keeps its place
-                tensors[name] = each
+        tensors = Built(so_far())
+        if parts.loss or tensors.get("loss") is not losses["script"]:  # it has been replaced
+            tensors.setdefault("stock_loss", tensors.pop("loss", losses["script"]))
+            tensors.pop("loss_1", None)  # as TensorFlow calls the second of that name
         tensors.net = net
         net.loss = tensors["loss"] = losses["final"]
         return tensors

@@ -106,7 +106,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
     monkeypatch.setattr("capsnet_support.training.monitor.training_batch", recorded)
     monkeypatch.setattr(Monitor, "after_step", after_step)
     asked = {"epochs": 1, "batch_size": 7, "shift": 1, "seed": 5, "seeds": 2, "output": tmp_path}
-    asked["w_stddev"] = 1  # or the capsules are so short that their lengths tie in y_proba
+    asked["w_stddev"] = 10  # or the capsules are so short that their lengths tie in y_proba
     with pytest.raises(Interrupted):
         compare(["dynamic", "one-round"], tiny, "article", **asked)
     with pytest.raises(capsnet.CapsNetError, match="another --epochs"):
@@ -122,6 +122,7 @@ def test_the_table_is_of_runs_on_the_same_batches_and_resumes(
             weights, images, labels, capsnet.Settings(routing_rounds=2 - row)
         )
         errors[row, seed] = 100 * np.mean(result["y_proba"].argmax(1) != labels)
+    assert np.ptp(errors, axis=1).all()  # so that there is a spread to get wrong
     for row, each in zip(rows, errors, strict=True):
         assert (row["Test error, %"], row["Spread"]) == pytest.approx(
             (each.mean(), stats.tstd(each))

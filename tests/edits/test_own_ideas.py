@@ -1,12 +1,15 @@
 """Edits that students bring of their own, and from tutorials."""
 
 import importlib.util
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import reference
 from explored import assert_explored
-from helpers import ROOT, TINY_FLAGS, edited, outcome, run_file, saved_arrays
+from helpers import NARROW, ROOT, TINY_FLAGS, edited, outcome, run_file, saved_arrays
 from narrow import NARROWED, UNITS
 from runtimes import run_onnx
 
@@ -81,6 +84,34 @@ def test_an_edit_to_training_is_not_resumed(change, words, edit, cli, run_copy, 
     copy = run_copy / "copy_of_capsnet.py"
     cli("train", "--checkpoint", run_copy).refused("the network has changed", words, str(copy))
     assert outcome(run_copy) == outcome(tiny_run)
+
+
+def test_the_margin_loss_alone_can_be_the_loss(edit, train, cli, tmp_path):
+    edit({"    correct = ": "    loss = margin\n    correct = "})
+    train("--max-steps=0", "--reconstruction-weight=9").ok()
+    scores = cli("eval", "--checkpoint", tmp_path / "run", "--json").json()
+    assert scores["loss"] == scores["margin_loss"] and scores["reconstruction_loss"] > 0.01
+
+
+def test_the_explorer_shows_the_loss_that_is_trained(edit, train, tmp_path, browser):
+    edit(penalty(0.01))
+    train("--max-steps=0", "--w-stddev=1").ok()
+    unexplained, _ = assert_explored(browser, tmp_path / "run")
+    assert unexplained == {"loss"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "machine",
+    [
+        {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_NUM_INTRAOP_THREADS": "7"},
+        {"ONEDNN_MAX_CPU_ISA": "SSE41", "TF_NUM_INTRAOP_THREADS": "1"},
+    ],
+)
+def test_a_run_resumes_on_other_arithmetic(machine, run_copy):
+    command = [sys.executable, NARROW, "train", "--checkpoint", run_copy, "--epochs=3"]
+    subprocess.run(command, env=os.environ | machine, check=True)
+    assert run_file(run_copy)["step"] == 9
 
 
 def test_another_keep_prob_or_decay_is_scored_but_not_resumed(edit, train, cli, tmp_path):

@@ -110,3 +110,11 @@ def test_loading_shows_its_progress_and_names_a_damaged_file(browser, tool, tiny
         expect(page.get_by_role("alert")).to_contain_text("weights.bin is not the file")
         expect(page.locator("#loaded")).to_have_text(re.compile(r"15 of 1\d MB"))
         assert 0.5 < page.locator("progress").evaluate("bar => bar.value") < 1
+
+
+@pytest.mark.slow
+def test_a_run_is_published_after_an_edit_to_the_loss(edit, tool, tiny_run, tmp_path, no_runtime):
+    edit({"lambda_ = 0.5": "lambda_ = 0.25"})
+    result = tool("explore", "--checkpoint", tiny_run, "--publish", tmp_path / "site").ok()
+    assert "the script's edited one" in result.err
+    assert json.loads((tmp_path / "site" / "network.json").read_text())["margins"][2] == 0.25
