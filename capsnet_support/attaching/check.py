@@ -188,7 +188,7 @@ def refuse_changes(labels: list[str], script: Script, run: Run, folder: Path) ->
     if run.script not in ("", name):
         advice = f"give {name} the edits of {run.script}, which trained it"
     if labels:
-        kept = f". The script was then as in {copy}" if copy.is_file() else ""
+        kept = f"; {copy} is the script that began it" if copy.is_file() else ""
         raise CapsNetError(
             f"the network has changed since {folder} was trained ({labels[0]} differs); {advice}, "
             f"or choose another --checkpoint{kept}"

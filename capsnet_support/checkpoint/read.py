@@ -1,4 +1,4 @@
-"""Read a checkpoint whole, even while a train replaces it, or say how to recover the run."""
+"""Read a checkpoint whole, even while a train replaces it: a run's, or the lone script's."""
 
 import contextlib
 import glob
@@ -22,7 +22,8 @@ from capsnet_support.tf1 import tf
 
 POINTER = "checkpoint"
 OURS = re.compile(rb'model_checkpoint_path: "((?:best|latest|epoch)-[0-9_]+)"\s*')
-OPTIONAL_ARRAYS = (["x_val", "y_val"], ["class_names"], ["groups_train"])  # it reads none of them
+# The lone script reads none of these.
+OPTIONAL_ARRAYS = (["x_val", "y_val"], ["class_names"], ["groups_train"])
 FILE_ENDING = r"\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?"
 CHECKPOINT_FILE = re.compile(r"((?:best|latest)-(\d+)(?:_\d+)?)" + FILE_ENDING)
 OPTIMISER_VARIABLE = re.compile(r".*/(Adam|Adam_1|Muon)|beta[12]_power")

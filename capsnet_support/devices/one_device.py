@@ -32,8 +32,8 @@ def describe_devices(count: int) -> str:
         return used + (f"; --devices {len(names)} would use all" if count < len(names) else "")
     cpu = "the CPU" if count == 1 else f"{count} logical devices of the CPU"
     if shutil.which("nvidia-smi"):
-        cpu += "; NVIDIA's driver is here, but"
-        return f"{cpu} TensorFlow sees no GPU; TF_CPP_MIN_LOG_LEVEL=0 shows why"
+        advice = "TF_CPP_MIN_LOG_LEVEL=0 shows why"
+        return f"{cpu}; NVIDIA's driver is here, but TensorFlow sees no GPU; {advice}"
     return f"{cpu}; TensorFlow sees no GPU"
 
 

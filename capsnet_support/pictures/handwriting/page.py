@@ -8,12 +8,7 @@ from scipy import ndimage
 
 from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.ink import bounds, find_ink, fitted, flatten, scaled
-from capsnet_support.pictures.handwriting.marks import (
-    Mark,
-    find_marks,
-    joined,
-    writing_among,
-)
+from capsnet_support.pictures.handwriting.marks import Mark, find_marks, joined, writing_among
 from capsnet_support.pictures.handwriting.ruled_lines import without_rules
 from capsnet_support.pictures.kinds import is_mnist_form
 
