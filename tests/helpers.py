@@ -25,6 +25,7 @@ DIGITS = ROOT / "data" / "mnist_5k.npz"
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
 AWKWARD_NAMES = ["<b>$x^$ & co", "=1+1", "thé, vert"]
 TINY_FLAGS = ["--preset=article", "--epochs=2", "--batch-size=7"]
+OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 
 
 @dataclass

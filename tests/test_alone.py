@@ -18,6 +18,7 @@ import reference
 from children import child
 from helpers import (
     ARTICLE_RECORD,
+    OTHER_SQUASH,
     SCRIPT,
     Result,
     article_images,
@@ -33,7 +34,6 @@ import capsnet
 from capsnet import tf
 from capsnet_support.attaching.source import PUBLISHED
 
-OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 QUICK = {"init_sigma = 0.01": "init_sigma = 0.3"}  # or a few steps would teach it nothing
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,11 +21,14 @@ OUTPUTS = ("caps2_output", "decoder_output", "loss")
 UPDATE = "update of "
 OUTPUT_TOLERANCE = 1e-4
 GRADIENT_TOLERANCE = 1e-2  # rounding alone tips a few ReLUs on or off
-NETWORKS = {"article's layers": Settings(w_stddev=0.1), "deep stem": DEEP}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has no flags."""
+
+
+def networks() -> dict[str, Settings]:
+    return {"article's layers": replace(capsnet.SCRIPT.article, w_stddev=0.1), "deep stem": DEEP}
 
 
 def one_step(device: str, settings: Settings, fast: bool, weights: Weights) -> list[Weights]:
@@ -86,7 +90,7 @@ def run(options: argparse.Namespace) -> None:
     if len(devices) == 1:
         say("TensorFlow sees no GPU, so only the CPU's fast graph is compared")
     failed = []
-    for network, settings in NETWORKS.items():
+    for network, settings in networks().items():
         weights: Weights = {}
         expected, _ = one_step("/CPU:0", settings, False, weights)
         for device, name in devices.items():

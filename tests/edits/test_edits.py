@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 import reference
 from explored import assert_explored
-from helpers import ROOT, TINY_FLAGS, assert_same_up_to_rounding, outcome, run_file, saved_arrays
+from helpers import (
+    OTHER_SQUASH,
+    ROOT,
+    TINY_FLAGS,
+    assert_same_up_to_rounding,
+    outcome,
+    run_file,
+    saved_arrays,
+)
 from narrow import FILTERS, NARROWED, UNITS, full_depth
 from runtimes import run_onnx
 
@@ -19,7 +27,6 @@ from capsnet import tf
 
 PAGE = (ROOT / "docs" / "change.md").read_text("utf-8")
 CONV1_END = 'strides=1, padding="valid", activation=tf.nn.relu'
-OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 CONV3 = {
     "    return conv2\n": """    conv3 = conv2d(
         conv2, name="conv3", filters=24, kernel_size=(3, 2), padding="same"
@@ -167,8 +174,7 @@ def test_an_overruled_constant_is_named(edit, cli, tiny, tmp_path):
 )
 def test_an_older_checkpoint_is_refused(change, edit, cli, run_copy, tiny_run):
     edit(change)
-    commands = [["eval"], ["eval", "--fast"], ["train", "--epochs=3"]]
-    for command in commands if change is OTHER_SQUASH else commands[:1]:  # they share one check
+    for command in (["eval"], ["eval", "--fast"], ["train", "--epochs=3"]):
         result = cli(*command, "--checkpoint", run_copy)
         assert result.status == 1
         assert "the network has changed" in result.err.splitlines()[-1]

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 import reference
 from explored import assert_explored
-from helpers import NARROW, ROOT, TINY_FLAGS, edited, outcome, run_file, saved_arrays
+from helpers import NARROW, OTHER_SQUASH, ROOT, TINY_FLAGS, edited, outcome, run_file, saved_arrays
 from narrow import NARROWED, UNITS
 from runtimes import run_onnx
 
 import capsnet
 from capsnet import tf
+from capsnet_tools.commands import check
 
 DIGIT = ROOT / "docs" / "images" / "digit.jpg"
-OTHER_SQUASH = {"squared_norm / (1 + squared_norm)": "squared_norm / (0.5 + squared_norm)"}
 MINIMISE = '    return optimizer.minimize(loss, name="training_op")\n'
 STEP = "                _, loss_train = sess.run([net.training_op, net.loss], feed_dict)\n"
 DROPOUT = {
@@ -77,6 +77,8 @@ def test_the_loss_that_is_trained_is_the_loss_everywhere(edit, train, cli, tiny,
         (decay(1e-5), "decay"),
         ({"conv2d(conv1,": "conv2d(tf.stop_gradient(conv1),"}, "which variables learn"),
         ({"stddev=init_sigma": "stddev=2 * init_sigma"}, "first value of W"),
+        ({"m_plus = 0.9": "m_plus = 0.89"}, "loss"),
+        ({"m_minus = 0.1": "m_minus = 0.15"}, "loss"),
     ],
 )
 def test_an_edit_to_training_is_not_resumed(change, words, edit, cli, run_copy, tiny_run):
@@ -84,6 +86,7 @@ def test_an_edit_to_training_is_not_resumed(change, words, edit, cli, run_copy, 
     copy = run_copy / "copy_of_capsnet.py"
     cli("train", "--checkpoint", run_copy).refused("the network has changed", words, str(copy))
     assert outcome(run_copy) == outcome(tiny_run)
+    cli("eval", "--checkpoint", run_copy).ok()
 
 
 def test_the_margin_loss_alone_can_be_the_loss(edit, train, cli, tmp_path):
@@ -318,3 +321,10 @@ def test_the_copy_stays_as_it_began_and_is_not_exported(edit, cli, tool, run_cop
     assert copy.read_bytes() == (ROOT / "capsnet.py").read_bytes()
     tool("export", "--checkpoint", run_copy, "--format=weights", "--output", tmp_path / "w").ok()
     assert not list(tmp_path.glob("w/*.py")) and "copy_of" not in str(run_file(tmp_path / "w"))
+
+
+def test_check_compares_the_edited_constants(edit, tool):
+    edit({"caps2_n_dims = 16": "caps2_n_dims = 4"})
+    assert check.networks()["article's layers"].caps2_dims == 4
+    edit({"batch_size = 50": "batch_size = 0"})
+    tool("check").refused("must be 1 or more")

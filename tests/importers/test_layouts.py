@@ -158,6 +158,8 @@ def test_svhn_and_cifar(parts, prepare, cli):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
+        ("train.csv", b"label,pixel0\n", "train.csv"),
+        ("pets/cats/1.jpg", b"", "pets"),
         ("mnist.pkl.gz", gzip.compress(b"\x80\x02", mtime=0), "pickle"),
         ("usps.h5", b"\x89HDF\r\n", "arrays in a form that is not read"),
         ("x.npy", b"\x93NUMPY\x01\x00", "an .npz"),
@@ -170,7 +172,8 @@ def test_svhn_and_cifar(parts, prepare, cli):
 def test_train_sends_other_files_to_prepare_which_names_them(name, content, words, cli, tool):
     at(name).write_bytes(content)
     result = cli("shapes", "--data", name.split("/")[0])
-    result.refused("is no .npz")
+    result.refused("is no .npz", "prepare")
+    assert "damaged" not in result.err
     tool(*shlex.split(result.err.split("python -m capsnet_tools ")[1])).refused(words)
 
 

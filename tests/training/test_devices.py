@@ -172,7 +172,7 @@ def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_pat
 def test_check_passes_the_cpu_and_fails_a_device_that_computes_wrongly(tool, monkeypatch):
     """The GPU here is the CPU, with a fault in its loss."""
     monkeypatch.setattr(check, "IMAGES", 4)
-    monkeypatch.setattr(check, "NETWORKS", {"deep stem": check.DEEP})
+    monkeypatch.setattr(check, "networks", lambda: {"deep stem": check.DEEP})
     assert tool("check").ok().out.endswith(" ok\n")
     sound_step = check.one_step
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import TINY_FLAGS
+from helpers import TINY_FLAGS, some_digits
 
 from capsnet_support.training.validation import why_at_chance
 
@@ -13,6 +13,20 @@ def test_the_last_line_names_the_cause(cli, tiny, tmp_path):
         printed = cli("train", *flags, "--learning-rate=0").ok().out
         assert printed.splitlines()[-1].startswith("Ended at chance by step 6, since ")
         assert "Finished" not in printed
+
+
+@pytest.mark.slow
+def test_a_saturated_run_is_called_so(cli, digits, tmp_path):
+    arrays = {}
+    for part, count in (("train", 60), ("test", 30)):
+        x, y = some_digits(digits, count, 32, range(3), colour=True, part=part)
+        arrays |= {f"x_{part}": 255 - x, f"y_{part}": y}
+    np.savez(tmp_path / "data.npz", **arrays)
+    flags = ["--data", tmp_path / "data.npz", "--checkpoint", tmp_path / "run", "--fast"]
+    flags += ["--preset=paper", "--batch-size=50", "--epochs=2", "--w-stddev=10"]
+    for _ in range(2):  # the second finds the run finished
+        last_line = cli("train", *flags).ok().out.splitlines()[-1]
+        assert "at chance" in last_line and "saturated" in last_line
 
 
 LABELS = np.repeat(range(4), [60, 60, 6, 3])
