@@ -22,9 +22,7 @@ from capsnet_support.model.routings import Routing, Squash
 from capsnet_support.model.sizes import describe_shape
 from capsnet_support.run import Run
 from capsnet_support.scoring.network import Network, Trained
-from capsnet_support.scoring.results import (
-    evaluate,
-)
+from capsnet_support.scoring.results import evaluate
 from capsnet_support.settings import Settings, refuse_idle
 from capsnet_support.tf1 import tf
 from capsnet_support.training.loop import REPLACED, Loop

@@ -20,7 +20,7 @@ from capsnet_support.data.inputs import as_input
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.sizes import family_of
 from capsnet_support.run import PAIRS
-from capsnet_support.scoring.network import Network, Trained
+from capsnet_support.scoring.network import Network, Trained, lengths_of
 from capsnet_support.tf1 import depends_on, tf
 from capsnet_tools.routing_trace import pairs_of
 
@@ -79,10 +79,6 @@ def shares_of(couplings: Array) -> Array:
     return np.asarray(sizes / sizes.sum(axis=2, keepdims=True))
 
 
-def lengths_of(y_proba: Array) -> Array:
-    return y_proba.reshape(len(y_proba), -1)
-
-
 @contextlib.contextmanager
 def with_one_round(network: Network) -> Iterator[Network | None]:
     """The same weights. None if it has one round already, or if its variables count the rounds."""
@@ -92,9 +88,10 @@ def with_one_round(network: Network) -> Iterator[Network | None]:
         weights = network.session.run({each.op.name: each for each in variables})
         run = replace(run, settings=replace(run.settings, routing_rounds=1))
         with contextlib.suppress(CapsNetError):
-            shorter = Trained(capsnet.SCRIPT, run, Path(), weights, network.parts, True).open(
-                fast=True
+            trained = Trained(
+                capsnet.SCRIPT, run, Path(), weights, network.parts, answers_only=True
             )
+            shorter = trained.open(fast=True)
     with shorter or contextlib.nullcontext():
         yield shorter
 
@@ -103,12 +100,12 @@ def measures_on(network: Network, split: Split, labels: Array) -> Measures:
     """`labels` is [I, L]. The result is empty if the routing does not name its couplings."""
     if not (name := couplings_name(network)):
         return {}
-    primary, capsules = network.tensors["caps1_output"], network.tensors["y_proba"]
-    routed, classes = as_routed(network.tensors[name], capsules), len(network.run.class_names)
+    primary, y_proba = network.tensors["caps1_output"], network.tensors["y_proba"]
+    routed, classes = as_routed(network.tensors[name], y_proba), len(network.run.class_names)
     fetches: list[Any] = [
         primary,
         network.tensors[name],
-        capsules,
+        y_proba,
         [] if routed is None else routed,
     ]
     lengths, if_equal, after_one_round = [], [], []  # of the class capsules, by batch
@@ -123,7 +120,7 @@ def measures_on(network: Network, split: Split, labels: Array) -> Measures:
             primary_lengths += np.linalg.norm(u, axis=-1).sum(axis=0)
             if routed is not None:
                 equal = {primary: u, routed: np.full_like(routed_couplings, 1 / classes)}
-                if_equal.append(lengths_of(network.session.run(capsules, feed | equal)))
+                if_equal.append(lengths_of(network.session.run(y_proba, feed | equal)))
             if shorter:
                 tensors = shorter.tensors
                 v = shorter.session.run(tensors["y_proba"], {tensors["caps1_output"]: u})

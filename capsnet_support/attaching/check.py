@@ -31,7 +31,8 @@ TOLERANCE, ROUGH_TOLERANCE = 1e-4, 1e-2
 FORWARD_ROLES = ("primary_capsules", "squash", "routing")  # without these, weights mean nothing
 IN_TRAINING = "in training, "  # opens the name of each result that only a resumed run must repeat
 GRADIENT, IN_BATCH = f"{IN_TRAINING}the gradient of ", f"{IN_TRAINING}in the batch of step "
-IN_LOOP, DECAY = f"{IN_TRAINING}the loop's ", f"{IN_TRAINING}the loop's decay of the weights"
+IN_LOOP = f"{IN_TRAINING}the loop's "
+DECAY = f"{IN_LOOP}decay of the weights"
 LOSSES = ("loss", "margin_loss", "reconstruction_loss")
 OLDER_STEP = f"{IN_TRAINING}the optimiser's step"  # which formats 5 and 6 have for the loop's
 

@@ -129,10 +129,11 @@ def read_lone_array(path: Path) -> Array:
 
 def is_npz(path: Path) -> bool:
     """By its name, or else as a zip of arrays."""
+    if path.suffix.lower() == ".npz":
+        return path.is_file()
     with contextlib.suppress(*NPZ_ERRORS), zipfile.ZipFile(path) as archive:
-        if any(name.endswith(".npy") for name in archive.namelist()):
-            return True
-    return path.suffix.lower() == ".npz" and path.is_file()
+        return any(name.endswith(".npy") for name in archive.namelist())
+    return False
 
 
 def npz_sizes(path: Path) -> Sizes | None:

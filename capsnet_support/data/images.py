@@ -18,7 +18,8 @@ def as_image_shape(shape: tuple[int, ...], name: str) -> ImageShape:
             "as (images, height, width), (images, height, width, channels) or flat squares"
         )
     if min(shape[1:3]) < MIN_IMAGE_SIDE:
-        raise CapsNetError(f"{shape[1]}×{shape[2]} images are too small; the least is 17×17")
+        least = f"{MIN_IMAGE_SIDE}×{MIN_IMAGE_SIDE}"
+        raise CapsNetError(f"{shape[1]}×{shape[2]} images are too small; the least is {least}")
     return shape[1], shape[2], shape[3] if len(shape) == 4 else 1
 
 

@@ -17,11 +17,7 @@ from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.data.formats import IDX_FILES, is_npz, match_keys, npz_sizes, read_npz
 from capsnet_support.data.groups import hold_out_validation
 from capsnet_support.data.images import as_pixels, refuse_volumes, rescaled, white_of
-from capsnet_support.data.labels import (
-    Classes,
-    as_names,
-    checked_classes,
-)
+from capsnet_support.data.labels import Classes, as_names, checked_classes
 from capsnet_support.data.names import SPLITS
 from capsnet_support.data.network_form import in_form_of
 from capsnet_support.messages import CapsNetError, command, note

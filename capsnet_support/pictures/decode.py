@@ -100,7 +100,7 @@ def decoded(
     picture = picture.reduce(max(1, factor)).convert("RGBA")
     picture.info = {}
     picture.getexif()[ExifTags.Base.Orientation] = orientation
-    picture = ImageOps.exif_transpose(picture)
+    ImageOps.exif_transpose(picture, in_place=True)
     return Picture(picture, (long, short) if picture.width > picture.height else (short, long))
 
 

@@ -127,10 +127,16 @@ class Network:
                 results[name] = np.concatenate(values)
         return results
 
-    def score(self, split: Split, *between_batches: Any) -> tuple[dict[str, float], Array]:
+    def score(
+        self, split: Split, between_batches: Callable[[], None] = lambda: None
+    ) -> tuple[dict[str, float], Array]:
         """Return the mean losses and accuracy, masking by prediction, and the capsules' lengths."""
-        scores = self.fetch_by_batch([*METRICS, "y_proba"], split, *between_batches)
-        return scores, scores.pop("y_proba").astype(float).reshape(len(split), -1)
+        scores = self.fetch_by_batch([*METRICS, "y_proba"], split, between_batches)
+        return scores, lengths_of(scores.pop("y_proba"))
+
+
+def lengths_of(y_proba: Array) -> Array:
+    return y_proba.astype(float).reshape(len(y_proba), -1)  # B,K
 
 
 def lone_changes(script: Script, prefix: Path) -> list[str]:

@@ -121,7 +121,7 @@ def run(options: argparse.Namespace) -> None:
     checkpoint, parts = options.checkpoint or shipped_network(default), load_parts(options.parts)
     trained = Trained.read(capsnet.SCRIPT, checkpoint, parts, answers_only=True)
     with contextlib.ExitStack() as stack:
-        network, reader = stack.enter_context(trained.open(True, BATCH_SIZE)), None
+        network, reader = stack.enter_context(trained.open(fast=True, batch_size=BATCH_SIZE)), None
         form = Form.of_run(network.run, options.preparation)
         if reads_pages(options, network, form.as_mnist):
             is_reader = network.run.task == READER_TASK

@@ -114,6 +114,5 @@ class Contender:
 
     def open(self, inner: str = "") -> Network:
         """Its best weights, or those of a checkpoint inside its folder."""
-        return Trained.read(
-            capsnet.SCRIPT, self.folder / inner, replace(self.parts, loss=None)
-        ).open(True)
+        parts = replace(self.parts, loss=None)
+        return Trained.read(capsnet.SCRIPT, self.folder / inner, parts).open(fast=True)

@@ -18,7 +18,7 @@ from capsnet_support.data.dataset import Dataset, Split
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.layers import keep
 from capsnet_support.run import PAIRS
-from capsnet_support.scoring.network import Network
+from capsnet_support.scoring.network import Network, lengths_of
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_tools.compare.baseline import baseline_parts, baseline_settings, cross_entropy
@@ -26,7 +26,7 @@ from capsnet_tools.compare.contenders import Contender
 from capsnet_tools.compare.results import Results, Row, percent
 from capsnet_tools.compare.scores import Scores, Tested
 from capsnet_tools.compare.task import CanvasTask
-from capsnet_tools.routing_measures import are_right, lengths_of, longest
+from capsnet_tools.routing_measures import are_right, longest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

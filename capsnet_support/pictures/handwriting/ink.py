@@ -95,7 +95,8 @@ def noise_level(ink: Array) -> float:
 
 def find_ink(grey: Array) -> tuple[Array, Array]:
     """How much each pixel differs from the paper around it, without the noise; and that paper."""
-    small = thumbnail(grey := without_dark_margin(grey))
+    grey = without_dark_margin(grey)
+    small = thumbnail(grey)
     is_negative = is_light_on_dark(small)
     if is_negative:
         grey, small = 1 - grey, 1 - small
