@@ -1,8 +1,8 @@
 """Errors and lines for the user. A stream that is missing or has closed never raises here."""
 
 import os
+import re
 import shlex
-import subprocess
 import sys
 import unicodedata
 from contextvars import ContextVar
@@ -72,6 +72,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def quoted(argument: str) -> str:
+    """As the user's shell needs it. Those of Windows take < and | for their own."""
+    if os.name != "nt":
+        return shlex.quote(argument)
+    return f'"{argument}"' if re.search(r"[^\w.:/\\=-]", argument) else argument
+
+
 def command(name: str, *arguments: object) -> str:
     """A command that can be pasted into the user's shell, in a checkout or after an install."""
     if name not in ("train", "eval"):
@@ -80,5 +87,4 @@ def command(name: str, *arguments: object) -> str:
         program = "python capsnet.py"
     else:
         program = "python -m capsnet"
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"{program} {name} {join([str(argument) for argument in arguments])}"
+    return " ".join([program, name, *(quoted(str(argument)) for argument in arguments)])

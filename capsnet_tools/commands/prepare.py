@@ -18,9 +18,10 @@ from capsnet_support.messages import CapsNetError, command, note, printable
 from capsnet_support.pictures.kinds import PHOTOS, content_of
 from capsnet_tools.importers.csv_rows import holds_table
 from capsnet_tools.importers.labelled import Labelled, concatenated
+from capsnet_tools.importers.patterns import pattern
 from capsnet_tools.importers.split import as_arrays, class_names_of
 from capsnet_tools.importers.split_names import split_named_in, with_eval_settled
-from capsnet_tools.importers.tags import NO_GROUPS
+from capsnet_tools.importers.tags import BY_PATTERN, NO_GROUPS
 
 LARGEST_SIDE = 256
 
@@ -44,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--class-level", type=at_least(1), metavar="N", help="which level of folders is the classes"
+    )
+    add(
+        "--pattern",
+        type=pattern,
+        metavar="REGEX",
+        help="take the pictures whose paths match; its groups label, group and split name those",
     )
     switch = argparse.BooleanOptionalAction
     add("--transpose", action=switch, help="swap rows and columns (on for EMNIST's tables)")
@@ -77,6 +84,7 @@ def read_all(options: argparse.Namespace) -> Labelled:
         options.label_column,
         options.group_column,
         options.class_level,
+        options.pattern,
         options.transpose,
         options.skip_unreadable,
     )
@@ -159,22 +167,29 @@ def summary(arrays: dict[str, Array], means: list[str], options: argparse.Namesp
 
 def run(options: argparse.Namespace) -> None:
     require("pictures")
+    from capsnet_tools.importers.clips import tag_clips
     from capsnet_tools.importers.relatives import related_groups, without_contradictions
 
     if options.output.suffix.lower() != ".npz":
         raise CapsNetError(f"--output must end in .npz, and {options.output} does not")
     if options.like and (options.size or options.grey):
         raise CapsNetError("--like sets the size and the colour; leave out --size and --grey")
+    has_label = options.pattern and "label" in options.pattern.groupindex
+    if has_label and (options.label_column or options.class_level):
+        raise CapsNetError("--pattern gives the labels; leave out --label-column and --class-level")
     data = read_all(options)
     if not options.like:
         drop_colour(data, always=options.grey)
     if options.group_column == NO_GROUPS:
-        data.tags = [[] for _ in data.tags]
+        data.tags = [[tag for tag in own if tag.source == BY_PATTERN] for own in data.tags]
     elif options.group_column and not any(tag.is_from_table for own in data.tags for tag in own):
         raise CapsNetError(f"no table of {options.source} fills a column {options.group_column}")
     data = without_contradictions(data)
     names = class_names_of(data)
-    groups, means = related_groups(data, class_numbers(data.classes, names))
+    labels = class_numbers(data.classes, names)
+    if options.group_column != NO_GROUPS:
+        tag_clips(data, labels)
+    groups, means = related_groups(data, labels)
     arrays = as_arrays(data, names, groups, options.test_share, options.seed)
     del data  # as large as the arrays
     options.output.parent.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,7 @@ from typing import IO, Any
 from capsnet_support.arrays import MIN_IMAGE_SIDE
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.file_kinds import is_table
+from capsnet_tools.importers.picture_files import has_picture_suffix
 from capsnet_tools.importers.split_names import is_split_name, split_named_in
 
 LABEL_HEADINGS = ("label", "class", "digit", "target", "y")
@@ -72,7 +73,8 @@ def sniffed_delimiter(path: Path) -> str:
 
     fitting = {each: count for each in DELIMITERS if (count := usual_count(each))}
     if not fitting:  # a single column, unless spaces part a list's names from its labels
-        return " " if ".txt" in path.name.lower() and usual_count(" ") else ","
+        are_names = ".txt" not in path.name.lower() and has_picture_suffix(lines[-1].strip())
+        return " " if usual_count(" ") and not are_names else ","
     splitting = [[each for each in fitting if line.count(each) == fitting[each]] for line in lines]
     first_row = next((n for n, own in enumerate(splitting) if len(own) == len(fitting)), 0)
     of_header = splitting[first_row - 1] if first_row else []

@@ -18,13 +18,14 @@ from capsnet_tools.importers.csv_rows import (
     count_filled,
     label_by_heading,
     plain,
+    sniffed_delimiter,
     splits_in,
     table_rows,
     table_text,
 )
 from capsnet_tools.importers.picture_files import has_picture_suffix
 from capsnet_tools.importers.picture_index import PictureIndex
-from capsnet_tools.importers.split_names import SPLIT_NAMES
+from capsnet_tools.importers.split_names import SPLIT_NAMES, split_named_in
 
 
 @dataclass
@@ -40,6 +41,10 @@ class LabelTable:
 
     def column(self, number: int) -> list[str]:
         return [row[number] for row in self.rows]
+
+    def name_of(self, column: int) -> str:
+        """As a flag takes it."""
+        return self.headings[column] or str(column + 1)
 
     @functools.cached_property
     def split_column(self) -> int | None:
@@ -64,6 +69,10 @@ class LabelTable:
             and any(self.column(number))
             and not (has_header and plain(heading) in (*ID_HEADINGS, ""))
         ]
+
+
+def split_of_table(path: Path) -> str | None:
+    return split_named_in(path.name) or split_named_in(path.parent.name)
 
 
 def json_rows(path: Path) -> list[Row]:
@@ -138,22 +147,29 @@ def read_label_table(path: Path, index: PictureIndex, split: str | None) -> Labe
     else:
         headings, rows = rows[place][1], rows[place + 1 :]
     table = LabelTable(path, headings, column)
+    has_spaces = path.suffix.lower() != ".jsonl" and sniffed_delimiter(path) == " "
     for number, row in rows:
         where = f"line {number} of {path}"
         if row == headings:  # two files joined
             continue
+        if has_spaces and 1 < count_filled(row) != count_filled(rows[0][1]):
+            raise CapsNetError(
+                f"{where} has other spaces than line {rows[0][0]}, so its columns cannot be told "
+                "apart; put commas between them"
+            )
         if any(row[len(headings) :]):
             raise CapsNetError(f"{where} has more cells than the first row")
         row = row + [""] * (len(headings) - len(row))
         own_split = next(filter(None, map(SPLIT_NAMES.get, map(str.lower, row))), split)
-        found = index.find(row[column], own_split)
+        named = index.find(row[column], own_split)
+        found = [picture for picture in named if picture not in index.left_out]
         if len(found) > 1:
             raise CapsNetError(f"{row[column]} on {where} could be {found[0]} or {found[1]}")
         if found:
             table.lines.append(number)
             table.pictures.append(found[0])
             table.rows.append(row)
-        else:
+        elif not named:
             table.missing.append(f"{row[column]} on {where} is missing")
     return table
 

@@ -41,12 +41,21 @@ def as_points(thumbnails: Array) -> Array:
     return points
 
 
-def reaches(points: Array, sample: Array, ranks: Array) -> Array:
-    """How near to each point a copy must be. A flat thumbnail has none."""
+def reaches(points: Array, sample: Array, halves: Array, sampled_share: float) -> Array:
+    """How near to each point a copy must be. `halves` is half the size of each point's class."""
     squares = 2 - 2 * points @ sample.T
+    # However many its copies are, a wide gap lies between them and all the other pictures.
+    is_near = squares < FARTHEST**2
+    last_copy = squares.max(axis=1, where=is_near, initial=0)
+    first_other = squares.min(axis=1, where=~is_near, initial=4)
+    copies = is_near.sum(axis=1)
+    are_apart = (last_copy < NEARER**2 * first_other) & (copies < halves * sampled_share)
+
+    ranks = np.minimum(RANK, halves)
     squares.partition(np.unique(ranks), axis=1)
     usual = np.sqrt(squares[np.arange(len(points)), ranks].clip(min=0))
-    return np.asarray(np.minimum(FARTHEST, NEARER * usual) * points.any(axis=1))
+    reach = np.where(are_apart & (copies > ranks), FARTHEST, np.minimum(FARTHEST, NEARER * usual))
+    return np.asarray(reach * points.any(axis=1))  # a flat thumbnail has no copies
 
 
 def look_alike_pairs(thumbnails: Array, labels: Array) -> list[Pair]:
@@ -54,12 +63,13 @@ def look_alike_pairs(thumbnails: Array, labels: Array) -> list[Pair]:
     count = len(thumbnails)
     sample = as_points(thumbnails[random_state("look-alikes").permutation(count)[:SAMPLE_SIZE]])
     axes = np.linalg.eigh(sample.T @ sample)[1][:, -SEARCH_AXES:]
-    ranks = np.minimum(RANK, np.bincount(labels)[labels] // 2)  # half of a small class is usual too
+    halves = np.bincount(labels)[labels] // 2  # what half of a class has in common is no copy
     reach, projected = np.zeros(count), np.zeros((count, SEARCH_AXES))
     for start in range(0, count, CHUNK):
         chunk = slice(start, start + CHUNK)
         points = as_points(thumbnails[chunk])
-        reach[chunk], projected[chunk] = reaches(points, sample, ranks[chunk]), points @ axes
+        reach[chunk] = reaches(points, sample, halves[chunk], len(sample) / count)
+        projected[chunk] = points @ axes
 
     rows = np.flatnonzero(reach > ROUNDING)
     tree, pairs = KDTree(projected[rows]), list[Pair]()

@@ -1,5 +1,6 @@
 """What prepare's flags ask of its readers."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,14 @@ class ReadOptions:
     label_column: str | None = None
     group_column: str | None = None
     class_level: int | None = None
+    pattern: re.Pattern[str] | None = None
     transpose: bool | None = None
     skip_unreadable: bool = False
 
     def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
         if self.output.exists() and any(map(self.output.samefile, inputs)):
             raise CapsNetError(f"{self.output} is being read; choose another --output")
+
+    def refuse_pattern(self, source: Path) -> None:
+        if self.pattern:
+            raise CapsNetError(f"--pattern reads the paths of pictures, and {source} holds pixels")

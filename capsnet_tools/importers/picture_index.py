@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Set
 from pathlib import Path
 
 from capsnet_support.data.labels import composed
@@ -14,7 +15,8 @@ Ending = tuple[str, ...]  # the last parts of a path
 class PictureIndex:
     """Finds a picture by any ending of its path, with or without its suffix, in constant time."""
 
-    def __init__(self, paths: list[Path], root: Path) -> None:
+    def __init__(self, paths: list[Path], root: Path, left_out: Set[Path] = frozenset()) -> None:
+        self.left_out = left_out  # by --pattern; a row may still name them
         self.example = paths[0].name if paths else ""
         self.by_ending: dict[tuple[str | None, Ending], list[Path]] = defaultdict(list)
         self.by_lower_case: dict[tuple[str | None, Ending], list[Path]] = defaultdict(list)

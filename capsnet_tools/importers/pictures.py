@@ -21,7 +21,7 @@ from capsnet_tools.importers.listing import list_pictures
 from capsnet_tools.importers.look_alikes import THUMBNAIL_SHAPE, thumbnail
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.picture_headers import deep_colour_peak, deep_values, page_sizes
-from capsnet_tools.importers.tags import roboflow_tags
+from capsnet_tools.importers.tags import BY_PAGES, Tag, roboflow_tags
 
 DEFAULT_SIDE = 32
 SAMPLED_PICTURES = 100
@@ -107,7 +107,9 @@ def read_pictures(source: Path, options: ReadOptions) -> Labelled:
     data.pixel_range, data.is_cropped = form.pixel_range, form.preparation == "crop"
     faults = listing.missing + survey.faults
     for path in with_progress(survey.sizes, "pictures"):
+        has_pages = len(survey.sizes[path]) > 1
         label, name = listing.classes[path], name_within(source, path)
+        file_tags = [*roboflow_tags(path, label), *[Tag(BY_PAGES, str(path))] * has_pages]
         try:
             for page, picture in enumerate(read_pages(path, form.pixel_range), 1):
                 if (pixels := form.of(picture.image)) is None:
@@ -117,9 +119,9 @@ def read_pictures(source: Path, options: ReadOptions) -> Labelled:
                 data.pixels[row], data.thumbnails[row] = pixels, thumbnail(opaque(picture.image))
                 data.classes.append(label)
                 data.splits.append(listing.splits.get(path, "train"))
-                data.files.append(f"{name}, page {page}" if survey.sizes[path][1:] else name)
+                data.files.append(f"{name}, page {page}" if has_pages else name)
                 data.hashes += image_hashes(np.asarray(picture.image)[None]).tolist()
-                data.tags.append(listing.tags.get(path, []) + roboflow_tags(path, label))
+                data.tags.append([*listing.tags.get(path, []), *file_tags])
         except CapsNetError as error:
             faults.append(str(error))
     if faults and not (options.skip_unreadable and data.classes):

@@ -32,6 +32,7 @@ class Columns:
     id: int | None
     split: int | None
     groups: list[int]
+    unused: list[int]
     has_header: bool
 
 
@@ -121,8 +122,8 @@ def locate_columns(
         )
     ids = [c for c, text in others.items() if plain(text) in ID_HEADINGS[:2] and c != label]
     split = next((column for column in splits if column != label), None)
-    unused = [t for c, t in others.items() if c != label and plain(t) not in ID_HEADINGS]
-    if unused:
-        note(f"Note: these columns of {path} are not used: {', '.join(unused)}")
+    unused = [column for column in others if column != label]
+    if headings := [cells[c] for c in unused if plain(cells[c]) not in ID_HEADINGS]:
+        note(f"Note: these columns of {path} are not used: {', '.join(headings)}")
     groups = [column for column in groups if column != label]
-    return Columns(pixels, label, ids[0] if ids else None, split, groups, has_header)
+    return Columns(pixels, label, ids[0] if ids else None, split, groups, unused, has_header)

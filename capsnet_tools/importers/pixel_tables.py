@@ -18,7 +18,13 @@ from capsnet_support.extras import with_progress
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.csv_rows import FEWEST_PIXELS, Row, count_filled, splits_in, table_rows
 from capsnet_tools.importers.pixel_columns import locate_columns
-from capsnet_tools.importers.tags import Tag, column_tags
+from capsnet_tools.importers.tags import (
+    NO_GROUPS,
+    Tag,
+    column_tags,
+    refuse_merged_cells,
+    refuse_unnamed_groups,
+)
 
 
 @dataclass
@@ -89,6 +95,7 @@ def read_table(
     take_pixels = operator.itemgetter(*columns.pixels)
     others = columns.label or 0, columns.id or 0, columns.split or 0
     last_column = max(*columns.pixels, *columns.groups, *others)
+    other_cells = {column: list[str]() for column in (*columns.groups, *columns.unused)}
 
     # Each row is kept as bytes at once. One that ends by 1 is scaled, until another ends higher.
     content, scaled_rows, highest = bytearray(), [], 0.0
@@ -108,6 +115,8 @@ def read_table(
         if columns.split is not None:
             split_cells.append(sys.intern(cells[columns.split].strip()))
         lines.append(number)
+        for column, own in other_cells.items():
+            own.append(sys.intern("".join(cells[column : column + 1]).strip()))
         tags.append(
             column_tags((headings[c] * columns.has_header, cells[c]) for c in columns.groups)
         )
@@ -121,6 +130,12 @@ def read_table(
         check_data_size(path, len(content))
     if not content:
         raise CapsNetError(f"{path} has a header but no rows")
+    if needs_labels and group_column != NO_GROUPS:
+        for column in columns.groups:
+            name = headings[column] if columns.has_header else str(column + 1)
+            refuse_merged_cells(other_cells[column], name, path)
+        unused = {headings[column]: other_cells[column] for column in columns.unused}
+        refuse_unnamed_groups({} if group_column else unused, labels, tags, path)
     check_range(0, highest, str(path))
     flat = np.frombuffer(content, np.uint8).reshape(-1, len(columns.pixels))
     for row in scaled_rows if highest > 1.001 else []:

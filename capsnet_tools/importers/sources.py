@@ -27,9 +27,8 @@ from capsnet_support.pictures.kinds import DARK, sample_of, shades
 from capsnet_tools.files import shown_as
 from capsnet_tools.importers.csv_rows import holds_table, is_wide, zipped_table
 from capsnet_tools.importers.file_kinds import foreign_files, foreign_kind, is_zip_of_files
-from capsnet_tools.importers.label_tables import read_label_table
+from capsnet_tools.importers.label_tables import read_label_table, split_of_table
 from capsnet_tools.importers.labelled import Labelled, concatenated
-from capsnet_tools.importers.listing import split_of_table
 from capsnet_tools.importers.look_alikes import thumbnails_of
 from capsnet_tools.importers.options import ReadOptions
 from capsnet_tools.importers.picture_files import (
@@ -100,6 +99,7 @@ def from_pixels(
 
 def read_labelled_table(path: Path, options: ReadOptions, split: str = "train") -> Labelled | None:
     """None if a table for testing or validating has no labels."""
+    options.refuse_pattern(path)
     table = read_table(
         path, options.label_column, options.transpose, split == "train", options.group_column
     )
@@ -145,6 +145,7 @@ def fits(form: Form, pixels: Array) -> bool:
 
 def from_arrays(found: PublishedSet, source: Path, options: ReadOptions) -> Labelled:
     options.refuse_to_replace(found.archives)
+    options.refuse_pattern(source)
     arrays = found.read()
     classes, pixel_range = checked_classes(arrays, None), stated_pixel_range(arrays)
     splits = []

@@ -8,6 +8,7 @@ from capsnet_support.data.labels import class_numbers, natural_order, one_spelli
 from capsnet_support.data.names import SPLITS
 from capsnet_support.messages import CapsNetError
 from capsnet_tools.importers.labelled import Labelled
+from capsnet_tools.importers.tags import BY_PATTERN
 
 VALIDATION_SHARE = 0.1  # of what is not tested on
 
@@ -37,12 +38,13 @@ def as_arrays(
     counts = groups_by_class(labels[rows], groups[rows])
     for label in np.unique(labels):
         if counts[label] < len(shares):
-            has_tags = any(tags for row, tags in enumerate(data.tags) if labels[row] == label)
+            sources = {t.source for row in np.flatnonzero(labels == label) for t in data.tags[row]}
+            advice = f"; they are related by {' and by '.join(sorted(sources))}"
+            advice += "" if BY_PATTERN in sources else ", which --group-column none ignores"
             raise CapsNetError(
                 f"the class {names[label]} has {counts[label]} different training pictures, where "
                 f"related ones count as one; it needs {len(shares)} or more"
-                + "; --group-column none groups only the copies"
-                * has_tags
+                + (advice if sources else "")
             )
     splits[rows] = np.array([*shares])[dealt(labels[rows], groups[rows], [*shares.values()], seed)]
     for label in {*labels} - {*labels[splits == "train"]}:

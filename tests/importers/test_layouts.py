@@ -450,7 +450,8 @@ def test_classes_one_level_down_are_not_guessed_at(digits, prepare, refused):
     pictures("folds/fold_1/d{y}/{n}.png", x[6:], y[6:])
     refused("folds", "[fold_0, fold_1]", "[d0, d1]", "--class-level")
     assert holds(prepare("folds", "--class-level=2"), x, [f"d{label}" for label in y])
-    assert prepare("folds", "--class-level=1").class_names == ["fold_0", "fold_1"]
+    outer = prepare("folds", "--class-level=1", "--group-column=none")
+    assert outer.class_names == ["fold_0", "fold_1"]
 
 
 @pytest.mark.parametrize("name", ["metadata.csv", "metadata.jsonl", "_classes.csv"])
@@ -490,7 +491,7 @@ def test_a_label_file_that_cannot_be_used_is_named_with_its_cause(digits, prepar
     refused(".", "labels.csv and the folders [day0, day1] give different classes")
     assert holds(prepare(".", "--label-column=kind"), x, names)
     table("labels.csv", heads("p%d", 12), names, header=["picture", "label"])
-    assert holds(prepare("."), x, names)
+    refused(".", "give different classes", "--label-column label")
     at("labels.csv").write_bytes(at("labels.csv").read_text("utf-8").encode("cp1252"))
     refused(".", "labels.csv", "CSV UTF-8")
     table("labels.csv", heads("upload/ab-p%d.png", 12), names, header=header)
@@ -559,9 +560,10 @@ def test_white_strokes_on_transparency_stay_visible(digits, prepare):
     assert holds(prepare("."), x, y)
 
 
-def test_every_page_of_a_tiff_is_prepared(digits, prepare):
+def test_every_page_of_a_tiff_is_prepared(digits, prepare, refused):
     x, y = some_digits(digits, 3, labels=range(2))
     for label in (0, 1):
         first, *rest = map(Image.fromarray, x[y == label])
         first.save(at(f"{label}/stack.tif"), save_all=True, append_images=rest)
-    assert holds(prepare("."), x, y)
+    refused(".", "related by a TIFF's pages", "--group-column none")
+    assert holds(prepare(".", "--group-column=none"), x, y)

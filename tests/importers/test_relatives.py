@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from helpers import TINY_FLAGS, some_digits
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
 import capsnet
 from capsnet_support.data.groups import dealt, joined
+from capsnet_tools.importers.clips import clips_among
 from capsnet_tools.importers.look_alikes import look_alike_pairs, thumbnail, thumbnails_of
+from capsnet_tools.importers.tags import group_columns
 
 SPLITS = ("train", "val", "test")
 
@@ -70,7 +73,10 @@ def test_roboflows_copies_of_one_source(draw, prepare):
 
 @pytest.mark.parametrize(
     ("heading", "flags"),
-    [("Patient ID", []), ("subject", []), ("lesion", ["--group-column=lesion"])],
+    [
+        *((each, []) for each in ("Patient ID", "subject", "anon_patient_id", "PatientHash")),
+        ("lesion", ["--group-column=lesion"]),
+    ],
 )
 def test_rows_that_share_a_column(heading, flags, draw, prepare, tmp_path):
     rows = [f"{heading},file,finding"]
@@ -84,6 +90,117 @@ def test_rows_that_share_a_column(heading, flags, draw, prepare, tmp_path):
     assert sum(map(len, sources_by_split(free))) > 20
     prepare("--group-column=ward", "--label-column=finding")
     prepare.result.refused("ward")
+
+
+def test_a_patients_traits_are_no_groups():
+    headings = ["Patient Age", "patient_sex", "outpatient", "subjective score"]
+    assert group_columns(headings, None, Path()) == []
+    assert group_columns([*headings, "patient smokes", "PatientID"], None, Path()) == [5]
+
+
+@pytest.mark.parametrize("folder", ["images", "{digit}"])
+def test_a_column_that_looks_like_groups_is_refused_until_it_is_named(
+    folder, draw, prepare, tmp_path
+):
+    rows = ["file,lesion_id,age" + ",label" * (folder == "images")]
+    for digit, n, k in EVERY_COPY:
+        draw(f"{folder.format(digit=digit)}/{digit}{n}_{k}.png", digit, 3 * n + k)
+        rows.append(f"{digit}{n}_{k}.png,HAM{digit}{n},{n}" + f",{digit}" * (folder == "images"))
+    (tmp_path / "set" / "meta.csv").write_text("\n".join(rows))
+    prepare()
+    prepare.result.refused("looks like groups", "--group-column lesion_id", "--group-column none")
+    flags = [] if folder == "images" else ["--pattern=(?P<label>.)/"]
+    assert_threes_stay_together(prepare("--group-column=lesion_id", *flags))
+    assert sum(map(len, sources_by_split(prepare("--group-column=none", *flags)))) > 20
+
+
+def test_a_lesion_within_a_known_patient_needs_no_naming(draw, prepare, tmp_path):
+    rows = ["file,label,patient,lesion"]
+    for digit, n, k in EVERY_COPY:
+        draw(f"{digit}{n}_{k}.png", digit, 3 * n + k)
+        rows.append(f"{digit}{n}_{k}.png,{digit},p{digit}{n},l{digit}{n}{k // 2}")
+    (tmp_path / "set" / "labels.csv").write_text("\n".join(rows))
+    assert_threes_stay_together(prepare())
+
+
+@pytest.mark.parametrize("of_pixels", [False, True])
+@pytest.mark.parametrize(
+    ("heading", "cell", "cause"),
+    [
+        ("patient_id", lambda name, k: "" if k else name, "merged cells"),
+        ("patient_id", lambda name, k: "NA" if k else name, None),
+        ("patient_id", lambda name, k: name if name < "p35" else "", None),
+        ("lesion_id", lambda name, k: name, "looks like groups"),
+    ],
+)
+def test_a_group_column_in_either_kind_of_table(
+    of_pixels, heading, cell, cause, draw, prepare, tmp_path
+):
+    rows = [f"{heading},label," + (",".join(f"p{n}" for n in range(289)) if of_pixels else "file")]
+    for digit, n, k in EVERY_COPY:
+        draw(name := f"{digit}{n}_{k}.png", digit, 3 * n + k, 17)
+        pixels = ",".join(map(str, np.ravel(Image.open(tmp_path / "set" / name))))
+        rows.append(f"{cell(f'p{digit}{n}', k)},{digit},{pixels if of_pixels else name}")
+    (tmp_path / "set" / "table.csv").write_text("\n".join(rows))
+    assert (prepare(source="set/table.csv") is None) == bool(cause)
+    assert (cause or "") in prepare.result.err
+
+
+def test_the_pages_of_a_tiff(digits, prepare, tmp_path):
+    for digit, n, _ in EVERY_COPY[::3]:
+        pages = digits["x_test"][digits["y_test"] == digit][3 * n : 3 * n + 3]
+        first, *rest = map(Image.fromarray, pages)
+        (tmp_path / f"set/{digit}").mkdir(parents=True, exist_ok=True)
+        first.save(tmp_path / f"set/{digit}/{digit}{n}_.tif", save_all=True, append_images=rest)
+    assert_threes_stay_together(prepare())
+
+
+@pytest.mark.parametrize("flag", ["--class-level=1", "--pattern=^(?P<label>.)/"])
+def test_the_pictures_of_a_folder_inside_a_class(flag, draw, prepare):
+    for digit, n, k in EVERY_COPY:
+        draw(f"{digit}/scans/case{digit}{n}/view{k}/{digit}{n}_{k}.png", digit, 3 * n + k)
+    assert_threes_stay_together(prepare(flag))
+
+
+def save_frames(folder, frames, names):
+    folder.mkdir(parents=True)
+    for frame, name in zip(frames, names, strict=True):
+        Image.fromarray(frame.clip(0, 255).astype("uint8")).save(folder / f"{name}.png")
+
+
+@pytest.mark.parametrize("is_moving", [False, True])
+def test_the_frames_of_a_clip(is_moving, digits, prepare, tmp_path):
+    """A moving clip's last frame is unlike its first. A still one's frames are named in no order."""
+    rng, length = np.random.RandomState(0), 30
+    names = np.arange(6 * length) if is_moving else rng.permutation(6 * length)
+    for digit in (3, 5):
+        frames = [
+            20 + 0.8 * ndimage.rotate(scene, 3 * k * is_moving, reshape=False, order=1)
+            for scene in digits["x_test"][digits["y_test"] == digit][:6].astype(float)
+            for k in range(length)
+        ]
+        save_frames(tmp_path / f"set/{digit}", frames + rng.normal(0, 3, np.shape(frames)), names)
+    arrays, clip_of = prepare(), np.argsort(names) // length
+    clips = [{(f[0], clip_of[int(f[2:-4])]) for f in arrays[f"files_{each}"]} for each in SPLITS]
+    assert sum(map(len, clips)) == 12 and all(len(each) > 1 for each in clips)
+
+
+@pytest.mark.parametrize("drift", [0, 0.2])
+def test_a_fixed_cameras_pictures_are_split(drift, digits, prepare, tmp_path):
+    rng = np.random.RandomState(0)
+    for digit in (3, 8):
+        scene = 60 + digits["x_test"][digits["y_test"] == digit][0] / 2
+        light = drift * np.arange(60)[:, None, None] * np.linspace(0, 1, 28)
+        save_frames(
+            tmp_path / f"set/{digit}", scene + light + rng.normal(0, 8, (60, 28, 28)), range(60)
+        )
+    assert [len(prepare()[f"y_{split}"]) for split in SPLITS] == [86, 10, 24]
+
+
+def test_plain_digits_have_no_clips(digits):
+    for digit in range(10):
+        thumbnails = thumbnails_of(digits["x_train"][digits["y_train"] == digit][..., None])
+        assert (clips_among(thumbnails) >= 0).mean() < 0.02
 
 
 def test_a_subject_is_the_label_if_nothing_else_is(draw, prepare, tmp_path):
