@@ -6,7 +6,7 @@ from typing import Any
 from capsnet_support.arrays import ImageShape, Sizes
 from capsnet_support.settings import Settings
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 History = list[dict[str, float]]
 Check = dict[str, list[float]]  # what the network computes on fixed inputs (attaching/check.py)
 PAIRS, READER = "overlapping pairs", "digit or no digit"
@@ -38,6 +38,7 @@ class Run:
     task: str = "one class"  # what it finds in an image: that, PAIRS or READER
     edits: dict[str, Any] = field(default_factory=dict)  # to the script's constants, by setting
     suited: list[str] = field(default_factory=list)  # the settings that the data chose
+    probe_accuracies: dict[str, float] = field(default_factory=dict)  # if they chose the stem
     ground: str = ""  # the training images' background: "dark", "light" or "mixed"
     first_label: int | None = None  # the number by which the data calls the first class
     white: int | None = None  # 1 or 255: the scale on which the training images were given

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ REPOSITORY, FILE_NAME = "facebook/dinov2-small", "model.safetensors"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 FILE_BYTES = 88_249_960
 FILE_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+
+
+class Backbone(NamedTuple):
+    """The weights, and a graph of the backbone alone."""
+
+    weights: Weights
+    X: tf.Tensor
+    features: tf.Tensor
 
 
 def download_backbone() -> Path:
@@ -74,7 +83,7 @@ def for_grid(positions: Array, rows: int, columns: int) -> Array:
     return np.concatenate([positions[:, :1], grid.reshape(1, rows * columns, -1)], axis=1)
 
 
-def read_backbone(path: str | Path | None, image_shape: ImageShape) -> Weights:
+def read_backbone(path: str | Path | None, image_shape: ImageShape) -> Backbone:
     """From the user's file, or else from Hugging Face."""
     require("pictures", "or train without the backbone, with --preset deep")
     from safetensors import SafetensorError
@@ -97,8 +106,9 @@ def read_backbone(path: str | Path | None, image_shape: ImageShape) -> Weights:
         is_matrix = values.ndim == 2 and name.endswith(".weight")  # stored as outputs by inputs
         weights[f"backbone/{name}"] = np.asarray(values.T if is_matrix else values, np.float32)
     with tf.Graph().as_default():
-        backbone.image_features(tf.placeholder(tf.float32, [None, *image_shape]))
+        X = tf.placeholder(tf.float32, [None, *image_shape])
+        features = backbone.image_features(X)
         for each in tf.global_variables():
             if np.shape(weights.get(each.op.name, 0)) != tuple(each.shape):
                 raise CapsNetError(f"{path} is not {REPOSITORY}'s (it lacks {each.op.name})")
-    return weights
+    return Backbone(weights, X, features)

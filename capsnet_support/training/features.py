@@ -1,5 +1,6 @@
 """The backbone is frozen, so training computes each image's features once, and feeds them."""
 
+import functools
 import hashlib
 from collections import defaultdict
 from dataclasses import replace
@@ -18,6 +19,8 @@ from capsnet_support.model.backbone import frozen_features
 from capsnet_support.scoring.network import Network
 from capsnet_support.settings import Settings
 from capsnet_support.tf1 import tf
+from capsnet_support.training.backbone_weights import Backbone, read_backbone
+from capsnet_support.training.probes import probed_images
 
 DROPOUT = 0.5
 FEATURE_BATCH = 8  # more is no quicker on a CPU, and takes more memory
@@ -28,6 +31,13 @@ class FeatureCache:
 
     def __init__(self) -> None:
         self.by_backbone: dict[bytes, dict[str, Array]] = defaultdict(dict)  # then by image hash
+        self.read_backbone = functools.cache(read_backbone)
+
+    def backbone_features(self, backbone: Backbone, pixels: Array) -> Array:
+        """Without a network."""
+        with backbone.X.graph.as_default(), tf.Session() as session:
+            assign(session, tf.global_variables(), backbone.weights)
+            return self.features_of(pixels, session, backbone.X, backbone.features)
 
     def features_of(
         self, pixels: Array, session: tf.Session, X: tf.Tensor, features: tf.Tensor
@@ -60,6 +70,9 @@ def with_features(
 def featured(data: Dataset, network: Network, cache: FeatureCache, is_new: bool) -> Dataset:
     """The stem of a new run also learns the training features' mean and spread."""
     require("pictures")
+    # A feature's last digits depend on its batch, so a resumed run repeats the probes' batches.
+    if network.run.probe_accuracies:
+        with_features(probed_images(data.train), network, cache)
     train = with_features(data.train, network, cache, network.run.settings.flip)
     if is_new and train.features is not None and (frozen := frozen_features(network.session.graph)):
         statistics = {frozen.mean.op.name: train.features.mean(axis=(0, 1))}

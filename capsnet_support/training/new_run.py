@@ -1,8 +1,10 @@
 """A new run: its data, the preset and the settings that the data chooses, and its record."""
 
+import functools
 import math
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,14 @@ from capsnet_support.pictures.kinds import OBJECTS, PHOTOS, STROKES
 from capsnet_support.run import Run
 from capsnet_support.settings import DEEP, PRESETS, Settings, edits_since, refuse_idle
 from capsnet_support.training.options import TrainOptions
+from capsnet_support.training.probes import probe
 
 AUGMENTATION: dict[str, dict[str, float]] = {  # shift and elastic are fractions of the shorter side
     STROKES: {"shift": 2 / 28, "warp": 1.0, "elastic": 0.7 / 28},
     OBJECTS: {"shift": 1 / 28, "warp": 0.0, "elastic": 0.0},
     PHOTOS: {"shift": 3 / 32, "warp": 0.0, "elastic": 0.0},
 }
+IN_PLACE: dict[str, Any] = {"shift": 0, "warp": 0.0, "elastic": 0.0}  # nothing in an image moves
 MOST_EPOCHS = 60
 SMALLEST_BATCH = 8
 UNBALANCED = 1.3  # the largest class over the smallest; MNIST has 1.24
@@ -35,10 +39,27 @@ def preset_for(data: Dataset | None, options: TrainOptions) -> str:
         preset, reason = stem, f"as --stem {stem} asks"
     elif data is None or data.kind.is_like_mnist:
         preset, reason = "article", "since the images are of MNIST's kind: 28×28, grey, on black"
-    elif stem is None and data.kind.suits_backbone:
-        preset, reason = "pretrained", "since the images are photos"
     say(f"Preset: {preset}, {reason}")
     return preset
+
+
+def settings_by_probes(data: Dataset, options: TrainOptions) -> tuple[Settings, dict[str, float]]:
+    """For images that look like photos. Also returns the probes' accuracies."""
+    cache = options.feature_cache
+    backbone = cache.read_backbone(options.backbone, data.image_shape)
+    probes = probe(data.train, functools.partial(cache.backbone_features, backbone))
+    accuracies = probes.accuracies()
+    say(
+        f"Linear probes of {len(probes.pixels)} training images: {accuracies['pixels']:.0%} right "
+        f"on their pixels, and {accuracies['features']:.0%} on the backbone's features"
+    )
+    if not probes.pixels_clearly_win():
+        say("Preset: pretrained, since the images are photos and their pixels do not clearly win")
+        return options.settings_over(None, "pretrained"), accuracies
+    in_place = {name: value for name, value in IN_PLACE.items() if name not in options.changes}
+    flags = "".join(f" {as_flag(name, value)}" for name, value in in_place.items())
+    say(f"Preset: deep{flags}, since the pixels clearly win, and so their places matter")
+    return replace(options.settings_over(None, "deep"), **in_place), accuracies
 
 
 def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
@@ -110,6 +131,11 @@ def suited_to_data(
     return replace(settings, **values), list(values)
 
 
+def refuse_idle_backbone(backbone: str | Path | None, settings: Settings) -> None:
+    if backbone and settings.stem != "pretrained":
+        raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
+
+
 def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     """`earlier` is the run whose weights this one starts from."""
     settings = sizes = footprint = None
@@ -136,11 +162,15 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     if converted_for:
         data = in_form_of(data, converted_for)
         say("The images have another background than the checkpoint's, and are brought to its form")
+    probe_accuracies: dict[str, float] = {}
     if not settings:
-        settings = options.settings_over(None, preset_for(data, options))
+        if data.kind.suits_backbone and "stem" not in options.changes:
+            settings, probe_accuracies = settings_by_probes(data, options)
+        else:
+            settings = options.settings_over(None, preset_for(data, options))
     refuse_idle(settings, options.changes)
-    if options.backbone and settings.stem != "pretrained":
-        raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
+    if not probe_accuracies:  # which it has served
+        refuse_idle_backbone(options.backbone, settings)
     if not footprint or sizes != data.sizes:
         footprint = options.footprint(settings, data.sizes)
     if settings.stem == "deep" and footprint.drawn_shape != data.image_shape:
@@ -162,6 +192,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         parts=options.parts.names(),
         task=options.task,
         suited=suited,
+        probe_accuracies=probe_accuracies,
         edits=edits_since(options.script.article, {}),
         ground=converted_for.ground if converted_for else data.kind.background,
         white=data.white,

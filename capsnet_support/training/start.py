@@ -20,7 +20,6 @@ from capsnet_support.run import Run
 from capsnet_support.scoring.network import as_lone_run, lone_changes
 from capsnet_support.settings import CONSTANTS, Settings, edits_since
 from capsnet_support.tf1 import Tensors, ops_leading_to, tf
-from capsnet_support.training.backbone_weights import read_backbone
 from capsnet_support.training.new_run import is_free, new_run, training_data, with_values_of
 from capsnet_support.training.options import TrainOptions
 
@@ -167,7 +166,7 @@ def begin(options: TrainOptions) -> Start:
         )
     has_backbone = bool(earlier and earlier.settings.stem == "pretrained")
     if run.settings.stem == "pretrained" and not has_backbone:
-        weights |= read_backbone(options.backbone, run.image_shape)
+        weights |= options.feature_cache.read_backbone(options.backbone, run.image_shape).weights
     run.check = check.compute_check(options.script, run, options.parts, data.train)
     return Start(options, run, data, checkpoint, weights, has_new_classes, has_backbone)
 

@@ -3,7 +3,7 @@
 import argparse
 
 from capsnet_support.cli import add_backbone_flag, add_settings_flags, at_least, given_flags
-from capsnet_tools.compare.entrants import LINEAR, NAMES, USUAL
+from capsnet_tools.compare.entrants import LINEAR, NAMES, PIXELS, USUAL
 from capsnet_tools.compare.request import DEFAULT_OUTPUT, DEFAULT_SEEDS, TASKS, compare
 
 
@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[USUAL],
         metavar="NETWORK",
-        help=f"{', '.join(NAMES)}, {LINEAR}, a FILE.py or a run's folder; the first is the "
-        f"reference (dynamic and baseline, and on photos {LINEAR})",
+        help=f"{', '.join(NAMES)}, {LINEAR}, {PIXELS}, a FILE.py or a run's folder; the first is "
+        f"the reference (dynamic and baseline, and on photos {LINEAR} and {PIXELS})",
     )
     add(
         "--parts",

@@ -1,5 +1,6 @@
 """What can enter a comparison: a name, a file of parts, functions, or a finished run."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +12,8 @@ from capsnet_support.checkpoint.read import holds_run, read_run, shipped_network
 from capsnet_support.data.dataset import Dataset
 from capsnet_support.messages import CapsNetError
 from capsnet_support.settings import ROUTING_NAMES, Settings, changed, refuse_idle
-from capsnet_support.training.backbone_weights import read_backbone
 from capsnet_support.training.features import FeatureCache
+from capsnet_support.training.probes import small_pixels
 from capsnet_tools.compare.contenders import Contender
 from capsnet_tools.compare.linear import Linear
 from capsnet_tools.compare.task import CanvasTask, Task
@@ -24,15 +25,20 @@ Entrants = Mapping[str, Entrant] | Sequence[Entrant]
 ROUNDS = {"one-round": 1, "three-rounds": 3}  # of the dynamic routing
 NAMES = (*ROUTING_NAMES, *ROUNDS, "baseline")
 USUAL = "the usual networks"  # which depend on the stem
-LINEAR = "linear"  # which only the pretrained stem has
+LINEAR, PIXELS = "linear", "pixels"  # linear classifiers, of the backbone's features and of those
 
 
-def with_usual(entrants: Entrants, with_linear: bool) -> Entrants:
+def yardsticks_for(settings: Settings, data: Dataset) -> list[str]:
+    if settings.stem == "pretrained":
+        return [LINEAR, PIXELS]
+    return [PIXELS] if data.kind.suits_backbone else []
+
+
+def with_usual(entrants: Entrants, yardsticks: list[str]) -> Entrants:
     """A list may be empty, or open with USUAL."""
     if isinstance(entrants, Mapping) or (entrants and entrants[0] != USUAL):
         return entrants
-    linear = [LINEAR] if with_linear else []
-    return ["dynamic", "baseline", *linear, *entrants[1:]]
+    return ["dynamic", "baseline", *yardsticks, *entrants[1:]]
 
 
 def labelled(entrants: Entrants) -> dict[str, Entrant]:
@@ -67,12 +73,12 @@ def arguments_of(entrant: Entrant) -> dict[str, Any]:
         return {"routing_rounds": ROUNDS[entrant]}
     if Path(entrant).suffix.lower() == ".py":
         return {"parts": entrant}
-    names = ", ".join([*NAMES, LINEAR])
+    names = ", ".join([*NAMES, LINEAR, PIXELS])
     raise CapsNetError(f"{entrant} is not a .py file, a run's folder or one of {names}")
 
 
 def folder_of_run(entrant: Entrant) -> Path | None:
-    if not isinstance(entrant, str | Path) or entrant in (*NAMES, LINEAR):
+    if not isinstance(entrant, str | Path) or entrant in (*NAMES, LINEAR, PIXELS):
         return None
     path = Path(entrant).expanduser()
     return next(filter(holds_run, [path, shipped_network(path)]), None)
@@ -110,18 +116,22 @@ def entered(
     data: Dataset,
     folder: Path,
     backbone: str | Path | None,
+    cache: FeatureCache,
 ) -> list[Contender | Linear]:
-    cache, has_backbone = FeatureCache(), settings.stem == "pretrained"
-    if backbone and not has_backbone:
-        raise CapsNetError("--backbone would do nothing here, since it needs --stem pretrained")
-    weights = read_backbone(backbone, data.image_shape) if has_backbone else {}  # fail early
+    has_backbone = settings.stem == "pretrained"
+    frozen = cache.read_backbone(backbone, data.image_shape) if has_backbone else None  # fail early
     found: list[Contender | Linear] = []
     for label, entrant in labelled(entrants).items():
         network = Contender(label, folder / label, settings, backbone=backbone, feature_cache=cache)
-        if entrant == LINEAR:
-            if not has_backbone or isinstance(task, CanvasTask):
-                raise CapsNetError("linear needs --stem pretrained, and no --task")
-            found.append(Linear(label, weights, cache))
+        if entrant in (LINEAR, PIXELS) and isinstance(task, CanvasTask):
+            raise CapsNetError(f"{entrant} cannot be put to a --task")
+        if entrant == PIXELS:
+            found.append(Linear(label, small_pixels, standardises=False))
+        elif entrant == LINEAR:
+            if not frozen:
+                raise CapsNetError("linear needs --stem pretrained")
+            features_of = functools.partial(cache.backbone_features, frozen)
+            found.append(Linear(label, features_of, standardises=True))
         elif entrant == "baseline":
             found.append(task.baseline(network, data))
         elif stored := folder_of_run(entrant):

@@ -1,18 +1,15 @@
-"""The yardstick for photos: logistic regression on the backbone's features.
+"""The yardsticks: logistic regression on the backbone's features, and on the pixels.
 
 Axes: I images, F features, K classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.checkpoint.read import Weights, assign
 from capsnet_support.data.dataset import Dataset
-from capsnet_support.model.backbone import image_features
-from capsnet_support.tf1 import tf
-from capsnet_support.training.features import FeatureCache
 
 
 def fit_logistic(features: Array, labels: Array, classes: int) -> tuple[Array, Array]:
@@ -40,19 +37,16 @@ class Linear:
     """It has no seed, rate or checkpoint, since its loss's one minimum is quickly found."""
 
     kind: str
-    backbone: Weights
-    cache: FeatureCache
+    features_of: Callable[[Array], Array]  # from pixels to [I, F]
+    standardises: bool  # pixels share one scale already, and a border's would be all noise
 
     def probabilities(self, data: Dataset) -> tuple[Array, Array, int]:
         """Of the validation and of the test images, each [I, K], and the number of parameters."""
         from scipy import special
 
-        with tf.Graph().as_default(), tf.Session() as session:
-            X = tf.placeholder(tf.float32, [None, *data.image_shape])
-            graph = session, X, image_features(X)
-            assign(session, tf.global_variables(), self.backbone)
-            found = [self.cache.features_of(split.pixels, *graph) for split in data.splits]
-        mean, stddev = found[0].mean(axis=0, dtype=float), found[0].std(axis=0) + 1e-3
+        found = [self.features_of(split.pixels) for split in data.splits]
+        mean = found[0].mean(axis=0, dtype=float)
+        stddev = found[0].std(axis=0) + 1e-3 if self.standardises else 1
         train, *others = ((features - mean) / stddev for features in found)
         weights, biases = fit_logistic(train, data.train.labels, len(data.class_names))
         validation, test = (special.softmax(each @ weights + biases, axis=1) for each in others)

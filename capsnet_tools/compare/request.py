@@ -13,12 +13,13 @@ from capsnet_support.extras import require
 from capsnet_support.messages import CapsNetError
 from capsnet_support.settings import Settings
 from capsnet_support.training.backbone_weights import FILE_SHA256, backbone_file, sha256_of
-from capsnet_support.training.new_run import new_run
+from capsnet_support.training.features import FeatureCache
+from capsnet_support.training.new_run import new_run, refuse_idle_backbone
 from capsnet_support.training.options import TrainOptions
 from capsnet_tools.compare.affine import Affine
 from capsnet_tools.compare.comparison import Comparison
 from capsnet_tools.compare.contenders import Contender
-from capsnet_tools.compare.entrants import Entrants, entered, with_usual
+from capsnet_tools.compare.entrants import Entrants, entered, with_usual, yardsticks_for
 from capsnet_tools.compare.folds import Division, Folds, as_source
 from capsnet_tools.compare.overlap import Overlap
 from capsnet_tools.compare.plan import planned_steps
@@ -41,6 +42,7 @@ def settings_and_data(
     changes: dict[str, Any],
     backbone: str | Path | None = None,
     task: CanvasTask | None = None,
+    cache: FeatureCache | None = None,
 ) -> tuple[Settings, Dataset]:
     """What the task or else `train` would choose. It is chosen once, for all the networks."""
     options = TrainOptions.of(capsnet.SCRIPT, source, settings, "", changes)
@@ -51,8 +53,11 @@ def settings_and_data(
         if not len(data.train):
             raise CapsNetError(f"{data.source} has no images to train on")
         preset = replace(options, changes={}).settings_over(None, TASKS_PRESET)
-        return task.settings(preset, changes, data), data
-    run, data = new_run(replace(options, fast=True, backbone=backbone), None)
+        settings = task.settings(preset, changes, data)
+        refuse_idle_backbone(backbone, settings)
+        return settings, data
+    options = replace(options, fast=True, backbone=backbone, feature_cache=cache or FeatureCache())
+    run, data = new_run(options, None)
     return replace(run.settings, suit_data=False), data
 
 
@@ -102,8 +107,8 @@ def comparison_for(
     if widen and len(rates) < 2:
         raise CapsNetError("--widen would do nothing here, since it needs two --rates or more")
 
-    canvas_task = TASKS[task] if task else None
-    shared, data = settings_and_data(source, settings, changes, backbone, canvas_task)
+    canvas_task, cache = TASKS[task] if task else None, FeatureCache()
+    shared, data = settings_and_data(source, settings, changes, backbone, canvas_task, cache)
     if not (folds or len(data.test)):
         raise CapsNetError(f"a comparison needs test images, or --folds; {data.source} has none")
     request: dict[str, Any] = {"experiment": "compare", "task": task, "data": data.fingerprint()}
@@ -115,15 +120,9 @@ def comparison_for(
     if canvas_task:
         arranged = canvas_task.arranged(data)
         whole = replace(whole, source=as_source(arranged), data=arranged)
+    entrants = with_usual(entrants, [] if task else yardsticks_for(shared, data))
     comparison = Comparison(
-        entered(
-            with_usual(entrants, shared.stem == "pretrained" and not task),
-            chosen,
-            shared,
-            whole.data,
-            folder,
-            backbone,
-        ),
+        entered(entrants, chosen, shared, whole.data, folder, backbone, cache),
         chosen,
         whole,
         Folds.of(data, folds, shared.seed) if folds else None,

@@ -170,7 +170,7 @@ def save_frames(folder, frames, names):
 
 @pytest.mark.parametrize("is_moving", [False, True])
 def test_the_frames_of_a_clip(is_moving, digits, prepare, tmp_path):
-    """A moving clip's last frame is unlike its first. A still one's frames are named in no order."""
+    """A moving clip's last frame is unlike its first. A still one's are named in no order."""
     rng, length = np.random.RandomState(0), 30
     names = np.arange(6 * length) if is_moving else rng.permutation(6 * length)
     for digit in (3, 5):
