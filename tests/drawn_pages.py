@@ -3,7 +3,7 @@
 import textwrap
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 from rendering import paper, write_row
 
 A4 = (2480, 3508)  # at 300 pixels an inch
@@ -66,6 +66,19 @@ def sizes(digits):
 
 
 KINDS = [signs, forms, rows_and_columns, sizes]
+
+
+def climbing_sheet(digits, climb):
+    """Ten close rows, of ten 1s down to ten 0s. Each digit is `climb` pixels above the last."""
+    page, rng = np.full((1500, 1600), 255), np.random.RandomState(0)
+    for row, column in np.ndindex(10, 10):
+        pixels = 255 - digits["x_test"][digits["y_test"] == (row + 1) % 10][column]
+        digit = Image.fromarray(pixels).resize((104, 104)).filter(ImageFilter.MaxFilter(5))
+        top = 220 + 100 * row - climb * column + rng.randint(-8, 9)
+        left = 250 - 8 * row + 110 * column + rng.randint(-12, 13)
+        place = page[top : top + 104, left : left + 104]
+        place[:] = np.minimum(place, digit)
+    return Image.fromarray(page.astype("uint8"))
 
 
 def a4_pages(digits):

@@ -18,14 +18,13 @@ from capsnet_support.pictures.kinds import OBJECTS, PHOTOS, STROKES
 from capsnet_support.run import Run
 from capsnet_support.settings import DEEP, PRESETS, Settings, edits_since, refuse_idle
 from capsnet_support.training.options import TrainOptions
-from capsnet_support.training.probes import probe
+from capsnet_support.training.probes import PIXEL_SIDE, probe
 
 AUGMENTATION: dict[str, dict[str, float]] = {  # shift and elastic are fractions of the shorter side
     STROKES: {"shift": 2 / 28, "warp": 1.0, "elastic": 0.7 / 28},
     OBJECTS: {"shift": 1 / 28, "warp": 0.0, "elastic": 0.0},
     PHOTOS: {"shift": 3 / 32, "warp": 0.0, "elastic": 0.0},
 }
-IN_PLACE: dict[str, Any] = {"shift": 0, "warp": 0.0, "elastic": 0.0}  # nothing in an image moves
 MOST_EPOCHS = 60
 SMALLEST_BATCH = 8
 UNBALANCED = 1.3  # the largest class over the smallest; MNIST has 1.24
@@ -56,7 +55,9 @@ def settings_by_probes(data: Dataset, options: TrainOptions) -> tuple[Settings, 
     if not probes.pixels_clearly_win():
         say("Preset: pretrained, since the images are photos and their pixels do not clearly win")
         return options.settings_over(None, "pretrained"), accuracies
-    in_place = {name: value for name, value in IN_PLACE.items() if name not in options.changes}
+    half_a_patch = round(min(data.image_shape[:2]) / PIXEL_SIDE / 2)  # the probe would not notice
+    in_place: dict[str, Any] = {"shift": min(100, half_a_patch), "warp": 0.0, "elastic": 0.0}
+    in_place = {name: value for name, value in in_place.items() if name not in options.changes}
     flags = "".join(f" {as_flag(name, value)}" for name, value in in_place.items())
     say(f"Preset: deep{flags}, since the pixels clearly win, and so their places matter")
     return replace(options.settings_over(None, "deep"), **in_place), accuracies

@@ -57,7 +57,7 @@ def characters_of(row: Row, guesses: list[Guess]) -> tuple[list[Character], list
     is_sign = np.array([guess.is_sign for guess in guesses], bool)
     pieces: list[list[Mark]] = [[] for _ in guesses]
     left_over = []
-    for mark in row.marks:  # the heaviest first
+    for mark in sorted(row.marks, key=lambda mark: -mark.mass):
         is_small = mark.height < SMALL * height
         if mark.size < max(2, SPECK * height) or (is_small and mark.darkness < PALE * darkness):
             continue

@@ -51,13 +51,13 @@ def detect(page: Image.Image) -> Array:
     return np.asarray(corners * np.divide(page.size, small.size))
 
 
-def recognise_once(row: Image.Image) -> list[Guess]:
+def recognise_once(row: Image.Image, shortest: int = SHORTEST_ROW) -> list[Guess]:
     """The library returns only its choices, so this decodes its model's probabilities."""
     width = max(STEP, round(ROW_HEIGHT * row.width / row.height))
     if width > LONGEST_ROW:
         return []
     pixels = np.asarray(row.resize((width, ROW_HEIGHT), Image.Resampling.BILINEAR))
-    batch = np.zeros((1, 3, ROW_HEIGHT, max(width, SHORTEST_ROW)), np.float32)
+    batch = np.zeros((1, 3, ROW_HEIGHT, max(width, shortest)), np.float32)
     batch[..., :width] = pixels / 127.5 - 1
     (probabilities,) = engine().text_rec.session(batch)  # [steps, alphabet]
     alphabet = ["", *engine().text_rec.postprocess_op.character[1:]]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from capsnet_support.pictures.handwriting.marks import Mark, usual_height
+from capsnet_support.pictures.handwriting.marks import SHORTEST_DIGIT, Mark, usual_height
 from capsnet_tools.reading.characters import CERTAIN, LIKELY, SURE, UNREAD, Character, Opinion
 
 Judge = Callable[[list[Mark]], list[Opinion]]
@@ -43,6 +43,9 @@ def settle(
         is_read = lengths.max() > SOME_DIGIT if is_alone else is_clear and seen != "1"
         return seen if is_read else UNREAD, seen == "1" or not (is_clear and is_alone)
     # So does a slash or a bracket, and a dot makes a good 0.
+    is_lone_one = is_alone and is_clear and seen == "1" and guess.probability < CERTAIN
+    if guess.is_sign and is_lone_one and mark.height > SHORTEST_DIGIT * height:
+        return seen, True
     if guess.is_sign and not (is_clear and seen != "1" and mark.is_stroke):
         return guess.text, guess.probability < (LIKELY if guess.text in POINTS_AND_DASHES else SURE)
 

@@ -6,6 +6,9 @@ from scipy import ndimage
 
 from capsnet_support.arrays import Array
 from capsnet_support.pictures.handwriting.marks import Mark, joined, usual_height
+from capsnet_tools.reading.chains import are_several_rows, centres_of, chains_of, tall_among
+
+LONG_ROW = 3  # heights of its writing; a shorter one shows no slope
 
 
 class Row:
@@ -13,6 +16,9 @@ class Row:
         self.corners = corners  # [4, 2]: x and y, clockwise from the top left
         self.axes = corners[[1, 3]] - corners[0]  # along it, and down it
         self.width, self.height = np.linalg.norm(self.axes, axis=1).tolist()
+        self.start, self.start_level = corners[[0, 3]].mean(axis=0).tolist()  # of its middle line
+        self.end = self.start + float(self.axes[0, 0])
+        self.slope = float(self.axes[0, 1] / max(self.axes[0, 0], 1))
         self.marks: list[Mark] = []
 
     def places(self, points: Array) -> Array:
@@ -30,12 +36,34 @@ class Row:
         return page.transform(size, Image.Transform.QUAD, [*corners], Image.Resampling.BILINEAR)
 
 
-def row_around(marks: list[Mark], page: Image.Image, side_margin: float) -> Row:
+def row_around(marks: list[Mark], page: Image.Image, side_margin: float, slope: float = 0) -> Row:
     """The margins are in heights of the writing. Those above and below leave room for signs."""
-    whole, margins = joined(marks), np.array([side_margin, 0.3]) * usual_height(marks)
-    left, top = np.maximum(np.subtract([whole.left, whole.top], margins), 0)
-    right, bottom = np.minimum(np.add([whole.right, whole.bottom], margins), page.size)
-    return Row(np.array([(left, top), (right, top), (right, bottom), (left, bottom)]))
+    whole, height = joined(marks), usual_height(marks)
+    left = max(whole.left - side_margin * height, 0)
+    right = min(whole.right + side_margin * height, page.width)
+    levels = whole.points[:, 0] - slope * whole.points[:, 1]  # where each pixel would be at x = 0
+    top, bottom = levels.min() - 0.3 * height, levels.max() + 1 + 0.3 * height
+    x, y = np.array([left, right, right, left]), np.array([top, top, bottom, bottom])
+    return Row(np.c_[x, y + slope * x if slope else y.clip(0, page.height)])
+
+
+def row_along(marks: list[Mark], page: Image.Image) -> Row:
+    """A row of these marks, which climbs or falls as they do."""
+    x, y = centres_of(tall_among(marks))
+    is_long = np.ptp(x) > LONG_ROW * usual_height(marks)
+    row = row_around(marks, page, side_margin=1, slope=np.polyfit(x, y, 1)[0] if is_long else 0)
+    row.marks = list(marks)
+    return row
+
+
+def rows_of(groups: list[list[Mark]], page: Image.Image) -> list[Row]:
+    """A group may be several close rows. One of a mark or two may lie within a longer row."""
+    chains = [own for g in groups for own in (chains_of(g) if are_several_rows(g) else [g])]
+    rows = [row_along(chain, page) for chain in chains if chain[2:]]
+    short = [chain for chain in chains if not chain[2:]]
+    outside = share_out([mark for chain in short for mark in chain], rows, page)
+    rest = ([mark for mark in chain if mark in outside] for chain in short)
+    return rows + [row_along(marks, page) for marks in rest if marks]
 
 
 def side_by_side(marks: list[Mark], page: Image.Image) -> list[list[Mark]]:
@@ -69,15 +97,24 @@ def share_out(marks: list[Mark], rows: list[Row], page: Image.Image) -> dict[Mar
 
 
 def in_lines(rows: list[Row]) -> list[list[Row]]:
-    """From the top. A line may slope, so each row goes on from the end that is most level."""
+    """From the top. A row goes on from the one that is most level with its start."""
+    widths = [row.width for row in rows]
+    slope = float(np.average([row.slope for row in rows], weights=widths)) if rows else 0
+
+    def level(row: Row, x: float) -> float:
+        """Of its middle line, which goes on beyond its ends as the page's rows do."""
+        inside = min(max(x, row.start), row.end)
+        return float(row.start_level + row.slope * (inside - row.start) + slope * (x - inside))
+
     lines: list[list[Row]] = []
     for row in sorted(rows, key=lambda row: row.corners[:, 0].mean()):
-        start, ends = row.corners[[0, 3], 1].mean(), [line[-1] for line in lines]
         steps = [
-            abs(start - end.corners[1:3, 1].mean()) / max(row.height, end.height) for end in ends
+            abs(row.start_level - level(end, row.start)) / max(row.height, end.height)
+            for *_, end in lines
         ]
         if min(steps, default=1) < 0.4:
             lines[int(np.argmin(steps))].append(row)
         else:
             lines.append([row])
-    return sorted(lines, key=lambda line: line[0].corners[:, 1].mean())
+    middle = float(np.mean([row.corners[:, 0] for row in rows] or 0))
+    return sorted(lines, key=lambda line: level(line[0], middle))

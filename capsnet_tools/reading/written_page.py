@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from capsnet_support.pictures.handwriting.marks import SMALLEST_WRITING, Mark, pieces_of
 from capsnet_support.pictures.handwriting.page import Page
+from capsnet_support.pictures.kinds import is_on_plain_background
 
 BLOT_CONTRAST = 0.5  # on the scale from black to white; a shadow has less
 
@@ -41,3 +42,16 @@ def is_dust(mark: Mark, height: float) -> bool:
 def holds(mark: Mark, other: Mark) -> bool:
     is_between = mark.left < other.left and other.right < mark.right
     return bool(is_between and mark.top < other.top and other.bottom < mark.bottom)
+
+
+def is_busy(page: WrittenPage) -> bool:
+    """Whether its shades vary more than lighting makes them, as a photo's do."""
+    sample = np.asarray(page.picture.resize((200, 200)), float)
+    detail = sample - ndimage.gaussian_filter(sample, 25)
+    return bool(detail.std() > 20 and not is_on_plain_background(sample[..., None]))
+
+
+def surrounds_writing(mark: Mark, marks: list[Mark]) -> bool:
+    """As a frame does, or the edge of the table in a photo."""
+    held = [other for other in marks if other.is_stroke and holds(mark, other)]
+    return bool(sum(other.size for other in held) > 0.25 * mark.size)

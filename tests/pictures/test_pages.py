@@ -1,6 +1,7 @@
 """Signs, forms and pages: all the ink is read, or the answer is doubtful."""
 
 import csv
+import itertools
 import os
 import socket
 import subprocess
@@ -53,6 +54,58 @@ def test_ink_that_is_not_read_makes_the_answer_doubtful(read, digits, tool):
     table = tool("predict", answers[3]["file"], "--csv", "--digits").ok().out.splitlines()
     doubts = [(row["label"], row["doubtful"]) for row in csv.DictReader(table)]
     assert doubts == [("4", "0"), ("0", "0"), ("7", "0"), ("2", "0"), ("?", "1")]
+
+
+@pytest.mark.slow  # the OCR
+def test_ink_beside_a_lone_digit_is_read_or_doubtful(read):
+    written = ["5", "-5", ".5", "-8", "5.", "-1", "S", "Z"]
+    pages = [paper(300, 200) for _ in written * 2]
+    for page, (size, text) in zip(pages, itertools.product((30, 80), written), strict=True):
+        ImageDraw.Draw(page).text((90, 50), text, 0, font_size=size)
+    answers = read(pages)
+    assert all(a["text"] == t or a["doubtful"] for a, t in zip(answers, written * 2, strict=True))
+    assert [(a["text"], a["doubtful"]) for a in answers[8:12]] == [(t, False) for t in written[:4]]
+
+
+@pytest.mark.slow  # the OCR
+def test_a_pale_or_tiny_digit_is_not_blank_and_dust_is(read, digits):
+    eight = digits["x_test"][800]
+    pages = [Image.fromarray((255 - eight * (ink / 255)).astype("uint8")) for ink in (22, 10)]
+    for side in (7, 8, 10):
+        pages.append(paper(200, 120, 255))
+        pages[-1].paste(Image.fromarray(255 - eight).resize((side, side)), (90, 50))
+    ImageDraw.Draw(dusty := paper(200, 120)).circle((90, 50), 1, 20)
+    *answers, of_dust = read([*pages, dusty])
+    assert all(each["text"] == "8" or (each["doubtful"] and each["text"]) for each in answers)
+    assert of_dust["blank"] and not of_dust["doubtful"]
+
+
+@pytest.mark.slow  # the OCR
+def test_a_boxed_answer_is_read_beside_a_square_code(read, digits):
+    page = drawn_pages.boxes(paper(1654, 1100), 1400, 860, 1, "apart")
+    ImageDraw.Draw(page).text((150, 200), "Write the total below", 0, font_size=34)
+    code = np.kron(np.random.RandomState(0).randint(0, 2, (25, 25)), np.full((7, 7), 245))
+    page.paste(Image.fromarray(code.astype("uint8")), (80, 840))
+    (answer,) = read([write_row(page, "3", 1415, 887, 54, digits)])
+    assert (answer["text"], answer["doubtful"]) == ("Write the total below\n3", True)
+
+
+@pytest.mark.slow  # the OCR
+def test_close_rows_that_climb_or_fall_stay_apart_and_in_order(read, digits):
+    for text in texts(read(drawn_pages.climbing_sheet(digits, climb) for climb in (9, 16, -9))):
+        rows = text.splitlines()
+        assert [len(row) for row in rows] == [10] * 10
+        assert sum(row.count(str((n + 1) % 10)) for n, row in enumerate(rows)) >= 98
+
+
+@pytest.mark.slow  # the OCR
+def test_unread_ink_within_a_row_is_a_question_mark_in_its_place(read, digits):
+    page = write_row(
+        write_row(paper(900, 160), "407", 40, 45, 60, digits), "26", 560, 45, 60, digits
+    )
+    ImageDraw.Draw(page).rectangle((370, 40, 450, 112), 25)  # a digit that was blotted out
+    (answer,) = read([page])
+    assert (answer["text"].replace(" ", ""), answer["doubtful"]) == ("407?26", True)
 
 
 @pytest.mark.slow  # the OCR

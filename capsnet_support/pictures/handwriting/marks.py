@@ -11,6 +11,7 @@ from capsnet_support.pictures.handwriting.ink import FAINTEST_INK, Box
 
 MOST_PIECES = 20_000  # a picture with more is no writing
 SMALLEST_WRITING, SHORTEST_PALE = 7, 20  # pixels
+PALEST_INK, LARGEST_SPECK = 0.025, 3  # as a fraction of the paper's brightness, and in pixels
 INK_THRESHOLD = 0.3  # of the writing's strength
 SHORTEST_DIGIT = 0.45  # of the writing's usual height
 
@@ -83,15 +84,23 @@ def usual_height(marks: list[Mark]) -> float:
     return float(upright[int(np.searchsorted(totals, totals[-1] / 2))].height) if marks else 0
 
 
+def is_speck(mark: Mark) -> bool:
+    """Dust is tiny, or else round and solid. A tiny digit has gaps, or is a tall 1."""
+    is_solid = len(mark.points) > 0.7 * mark.size**2
+    return bool(mark.height <= LARGEST_SPECK or is_solid)
+
+
 def find_marks(ink: Array) -> tuple[list[Mark], list[Mark]]:
-    """The marks, and the strokes that are as high as writing but too pale to be among them."""
+    """The marks, and what may be writing but is too pale or too small to be among them."""
 
     def inner(threshold: float) -> list[Mark]:
         return [piece for piece in pieces_of(ink, threshold) if not hugs_the_edge(piece, ink.shape)]
 
     strokes = [piece for piece in inner(FAINTEST_INK) if piece.is_stroke]
     if not strokes:
-        return [], [piece for piece in inner(FAINTEST_INK / 2.5) if piece.height > SHORTEST_PALE]
+        pale = [m for m in inner(PALEST_INK) if m.is_stroke and m.height >= SMALLEST_WRITING]
+        tiny = [m for m in inner(max(FAINTEST_INK, ink.max() / 2)) if not is_speck(m)]
+        return [], pale or tiny
     # The threshold follows the writing's own strength, whatever a speck or an edge has.
     strength = np.percentile(ink[tuple(joined(strokes).points.T)], 90)
     threshold = max(FAINTEST_INK / 2, INK_THRESHOLD * strength)
