@@ -16,9 +16,8 @@ from capsnet_tools.reading.lone_digit import ink_beside, one_digit
 from capsnet_tools.reading.ocr import detect, recognise
 from capsnet_tools.reading.opinions import SOME_DIGIT, Judge, settle_line
 from capsnet_tools.reading.rows import Row, in_lines, row_around, rows_of, share_out, side_by_side
-from capsnet_tools.reading.written_page import WrittenPage, is_busy, is_dust, surrounds_writing
+from capsnet_tools.reading.written_page import WrittenPage, is_busy, is_dust, not_writing
 
-HEAVIEST = 50  # marks, among which a frame is looked for
 CLOSE_CROP = 0.25  # writing that is this high, against its picture, may be the picture's one row
 MOST_MISSED = 1000  # strokes that the detector missed; more are a texture
 LEAST_READ = 0.3  # of their ink; if less can be read, they are no writing
@@ -26,8 +25,8 @@ LEAST_READ = 0.3  # of their ink; if less can be read, they are no writing
 
 def find_rows(page: WrittenPage) -> tuple[list[Row], list[Row], list[Mark]]:
     """The rows that were detected, those made of the marks that were missed, and what is left."""
-    frames = [mark for mark in page.marks[:HEAVIEST] if surrounds_writing(mark, page.marks)]
-    marks = [mark for mark in page.marks if mark not in frames]
+    set_aside = dict.fromkeys(not_writing(page))
+    marks = [mark for mark in page.marks if mark not in set_aside]
     picture, height = page.picture, usual_height(marks)
     # The detector takes a column of digits for one upright row, and cuts the ends off a close crop.
     rows = [row for row in map(Row, detect(picture)) if row.width > 1.2 * row.height]
@@ -40,8 +39,6 @@ def find_rows(page: WrittenPage) -> tuple[list[Row], list[Row], list[Mark]]:
     for block in [row for row in rows if are_several_rows(row.marks)]:  # taken for one row
         rows.remove(block)
         others |= dict.fromkeys(block.marks, 0.0)
-    # A square code may outweigh all the writing.
-    height = min(height, usual_height([mark for row in rows for mark in row.marks]) or height)
     missed = [mark for mark, fraction_read in others.items() if fraction_read < 0.3]
     strokes = [mark for mark in missed if mark.is_stroke and not is_dust(mark, height)]
     groups = side_by_side(strokes if len(strokes) <= MOST_MISSED else [], picture)
@@ -50,7 +47,7 @@ def find_rows(page: WrittenPage) -> tuple[list[Row], list[Row], list[Mark]]:
     taken = set(missed) - set(share_out([m for m in missed if m not in grouped], made, picture))
     unread = [mark for mark in others if not (mark in taken or is_dust(mark, height))]
     pale = share_out(page.pale_strokes, [Row(row.corners) for row in rows], picture)
-    return rows, made, [*frames, *unread, *pale, *page.blots]
+    return rows, made, [*set_aside, *unread, *pale, *page.blots]
 
 
 def is_legible(each: Character) -> bool:
@@ -59,7 +56,7 @@ def is_legible(each: Character) -> bool:
 
 
 def rows_of_writing(made: dict[Row, list[Character]], page: WrittenPage) -> list[Row]:
-    """A photo, a code or a stain has marks too, and a few of them look like digits by chance."""
+    """A photo, a logo or a stain has marks too, and a few of them look like digits by chance."""
 
     def are_read(rows: list[Row]) -> bool:
         read = sum(each.mark.mass for row in rows for each in made[row] if is_legible(each))

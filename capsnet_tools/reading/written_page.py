@@ -10,6 +10,8 @@ from capsnet_support.pictures.handwriting.marks import SMALLEST_WRITING, Mark, p
 from capsnet_support.pictures.handwriting.page import Page
 from capsnet_support.pictures.kinds import is_on_plain_background
 
+HEAVIEST = 50  # marks, among which frames and codes are looked for
+MOST_STRIPES = 3  # of ink, in the average row or column of a character
 BLOT_CONTRAST = 0.5  # on the scale from black to white; a shadow has less
 
 
@@ -55,3 +57,18 @@ def surrounds_writing(mark: Mark, marks: list[Mark]) -> bool:
     """As a frame does, or the edge of the table in a photo."""
     held = [other for other in marks if other.is_stroke and holds(mark, other)]
     return bool(sum(other.size for other in held) > 0.25 * mark.size)
+
+
+def is_in_a_code(mark: Mark, page: WrittenPage) -> bool:
+    """A square code is half ink, in more stripes across and down than any character has."""
+    is_ink = page.ink[mark.box] > mark.darkness / 2
+    stripes = [np.diff(is_ink, axis=axis).sum(axis=axis).mean() / 2 for axis in (0, 1)]
+    return bool(min(stripes) > MOST_STRIPES and is_ink.mean() > 0.35)
+
+
+def not_writing(page: WrittenPage) -> list[Mark]:
+    """The frames, and the pieces of square codes."""
+    found = {mark for mark in page.marks[:HEAVIEST] if surrounds_writing(mark, page.marks)}
+    for code in (mark for mark in page.marks[:HEAVIEST] if is_in_a_code(mark, page)):
+        found |= {mark for mark in page.marks if mark.gap_to(code) < code.size / 10}
+    return [mark for mark in page.marks if mark in found]
