@@ -25,6 +25,10 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         flush_to_disk(partial)
         partial.replace(path)
+    except OSError as error:  # a full disk's names no file
+        if error.errno and error.filename in (None, partial, str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # Windows, SMB and WSL cannot flush a folder

@@ -28,7 +28,7 @@ from capsnet_support.scoring.metrics import CLASS_COLUMNS, classification_metric
 from capsnet_support.scoring.network import Network, Trained
 from capsnet_support.settings import CONSTANTS, edits_since
 
-OPENING = b"file,label,answer,doubtful,seen,"
+OPENING = "file,label,answer,doubtful,seen,"
 
 
 def split_to_score(run: Run, source: str | None, name: str) -> tuple[Split, Array]:
@@ -140,11 +140,20 @@ def as_text_cell(text: str) -> str:
     return "'" + text if is_formula and not re.fullmatch(r"[-+][0-9.,]*[0-9][.,]?", text) else text
 
 
-def check_replaceable(path: Path) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            if not OPENING.startswith(file.read(len(OPENING))):
-                raise CapsNetError(f"{path} exists and holds no predictions; choose another name")
+def check_replaceable(path: Path, opening: str, class_names: list[str]) -> None:
+    """Only an earlier file of predictions is replaced, and only if no column has been added."""
+    if not path.exists():
+        return
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        if not opening.startswith(file.read(len(opening))):
+            raise CapsNetError(f"{path} exists and holds no predictions, and would be lost")
+        rows = csv.reader(file)
+        headings, own = next(rows, []), [as_text_cell(f"length {name}") for name in class_names]
+        added = [each for each in headings if not each.startswith("length ")]
+        if {*own} <= {*headings}:  # or else they may be another network's classes
+            added = [each for each in headings if each not in own]
+        if added or any(len(row) > opening.count(",") + len(headings) for row in rows):
+            raise CapsNetError(f"{path} has a column that was added to it, and would be lost")
 
 
 def answer_rows(
@@ -174,9 +183,9 @@ def evaluate(script: Script, options: argparse.Namespace) -> None:
     script.refuse_edits("eval", "load_mnist", "batches", "evaluate")
     if script.source.edited("score"):
         note("Note: eval does not run your edited `score`, which only validates in train")
-    if options.predictions:
-        check_replaceable(options.predictions)
     trained = Trained.read(script, options.checkpoint, load_parts(options.parts))
+    if options.predictions:
+        check_replaceable(options.predictions, OPENING, trained.run.class_names)
     run, fast = trained.run, trained.run.settings.is_fast(options.fast)
     split, is_seen = split_to_score(run, options.data, options.split)
     footprint = Footprint.of(script, run.settings, run.sizes, trained.parts, fast)

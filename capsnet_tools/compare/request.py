@@ -11,6 +11,7 @@ from capsnet_support.data.dataset import Dataset
 from capsnet_support.data.loading import Source, load_data
 from capsnet_support.extras import require
 from capsnet_support.messages import CapsNetError
+from capsnet_support.scoring.results import check_replaceable
 from capsnet_support.settings import Settings
 from capsnet_support.training.backbone_weights import FILE_SHA256, backbone_file, sha256_of
 from capsnet_support.training.features import FeatureCache
@@ -24,6 +25,7 @@ from capsnet_tools.compare.folds import Division, Folds, as_source
 from capsnet_tools.compare.overlap import Overlap
 from capsnet_tools.compare.plan import planned_steps
 from capsnet_tools.compare.results import Row, write_results
+from capsnet_tools.compare.tables import PREDICTIONS_FILE, PREDICTIONS_OPENING
 from capsnet_tools.compare.task import CanvasTask, Task
 from capsnet_tools.compare.twins import refuse_twins
 
@@ -115,6 +117,7 @@ def comparison_for(
     request |= asdict(shared) | {"rates": rates, "widen": widen or None, "folds": folds}
     request |= {"steps": steps, "minutes": minutes, "backbone": other_weights_sum(backbone)}
     planned = planned_steps(folder, request)
+    check_replaceable(folder / PREDICTIONS_FILE, PREDICTIONS_OPENING, data.class_names)
 
     whole, chosen = Division.of(source, data), canvas_task or Task()
     if canvas_task:

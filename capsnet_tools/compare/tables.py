@@ -17,6 +17,7 @@ MEASURES = "What the routings do"
 ONE_SEED = (
     "Each network ran once, so the intervals allow for other test images, and not for other seeds."
 )
+PREDICTIONS_FILE, PREDICTIONS_OPENING = "predictions.csv", "network,seed,fold,file,label,answer,"
 
 
 def class_means(scores: Scores, class_names: list[str]) -> Row:
@@ -122,6 +123,6 @@ def results_of(
         tables,
         {"comparison": figures.comparison(errors, intervals, unit)},
         sentences + [ONE_SEED] * (folds * seeds == 1),
-        {"predictions.csv": as_csv(prediction_rows(scores, class_names))} if folds > 1 else {},
+        {PREDICTIONS_FILE: as_csv(prediction_rows(scores, class_names))} if folds > 1 else {},
         summary,
     )

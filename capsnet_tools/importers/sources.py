@@ -70,7 +70,11 @@ def unpacked(path: Path) -> Iterator[Path]:
                     raise CapsNetError(f"{path} unpacks past the limit of {UNPACKED_LIMIT_GB} GB")
                 for member in with_progress(archive.infolist(), "files"):
                     member.filename = member_name(member, path)
-                    archive.extract(member, scratch)
+                    try:
+                        archive.extract(member, scratch)
+                    except OSError as error:  # such as a full disk
+                        cause = f"into {tempfile.gettempdir()} ({error.strerror or error})"
+                        raise CapsNetError(f"cannot unpack {path} {cause}") from error
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise CapsNetError(f"cannot unpack {path} ({error})") from error
         yield Path(scratch)

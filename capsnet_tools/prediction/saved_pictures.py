@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from capsnet_support.files import numbered_names
+from capsnet_support.files import numbered_names, replacing
 from capsnet_support.messages import printable
 from capsnet_support.pictures.decode import Picture
 from capsnet_support.pictures.fit_to_network import opaque
@@ -22,7 +22,9 @@ class PngFolder:
     def save(self, picture: Image.Image, stem: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         names = self.untried.setdefault(stem, numbered_names(stem, ".png"))
-        picture.save(next(path for name in names if not (path := self.folder / name).exists()))
+        free = next(path for name in names if not (path := self.folder / name).exists())
+        with replacing(free) as partial:
+            picture.save(partial, "PNG")
 
 
 def with_boxes(picture: Picture, answer: Answer) -> Image.Image:

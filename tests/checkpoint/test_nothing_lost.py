@@ -24,6 +24,7 @@ from helpers import (
     outcome,
     run_file,
 )
+from PIL import Image
 
 import capsnet
 from capsnet_support.checkpoint import read
@@ -259,6 +260,31 @@ def test_a_report_that_runs_out_of_room_spares_the_earlier_one(tool, tiny_run, t
     with files_limited_to(len(before[tmp_path / "report.html"]) // 2):
         tool(*command, "--split=train").refused("too large")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_full_disk_is_reported_with_the_files_name(cli, tool, tiny, tiny_run, tmp_path):
+    Image.effect_noise((18, 18), 90).resize((900, 900)).save(picture := tmp_path / "noise.bmp")
+    shutil.make_archive(tmp_path / "set", "zip", tmp_path, picture.name)
+    answers, prepared = tmp_path / "answers.csv", tmp_path / "out.npz"
+    with files_limited_to(450):  # the messages are written to a file too
+        scored = cli("eval", "--checkpoint", tiny_run, "--predictions", answers)
+        written = tool("prepare", tiny, "--output", prepared)
+        unpacked = tool("prepare", tmp_path / "set.zip", "--output", prepared)
+    scored.refused(f"File too large: '{answers}'")
+    written.refused(f"File too large: '{prepared}'")
+    unpacked.refused("set.zip into", "File too large")
+    assert {path.name for path in tmp_path.iterdir()} == {"noise.bmp", "set.zip"}
+
+
+@pytest.mark.parametrize("heading", [",my notes", ",length in cm", ""])
+def test_a_column_that_was_added_to_the_predictions_is_kept(heading, cli, tiny_run, tmp_path):
+    answers = tmp_path / "a.csv"
+    command = "eval", "--checkpoint", tiny_run, "--predictions", answers
+    cli(*command).ok()
+    first, second, *rest = answers.read_text().splitlines()
+    answers.write_text(edited := "\n".join([first + heading, second + ",7", *rest]))
+    cli(*command).refused("a.csv has a column that was added")
+    assert answers.read_text() == edited
 
 
 def test_weights_from_the_latest_checkpoint_record_its_own_step(tool, stopped, tmp_path):

@@ -20,19 +20,22 @@ from playwright.sync_api import expect
 from runtimes import RUNTIMES
 from safetensors.numpy import load_file, save_file
 from scipy import ndimage
-from sklearn import linear_model, metrics
+from sklearn import linear_model, metrics, model_selection
 
 import capsnet
 from capsnet import tf
 from capsnet_support.checkpoint.read import assign
+from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import pixels_for
 from capsnet_support.model import backbone
 from capsnet_support.pictures.fit_to_network import Form
 from capsnet_support.pictures.kinds import are_photos
 from capsnet_support.training import backbone_weights
 from capsnet_support.training.backbone_weights import read_backbone
+from capsnet_support.training.probes import Probes, held_out_answers, probed_images, small_pixels
 from capsnet_tools.__main__ import main as tools_main
 from capsnet_tools.compare.linear import fit_logistic
+from capsnet_tools.compare.request import compare
 from capsnet_tools.importers.pictures import Survey, default_form
 
 TINY = {"WIDTH": 16, "LAYERS": 1, "HEADS": 2}
@@ -94,7 +97,7 @@ def test_the_backbone_computes_what_transformers_does(digits):
         with tf.Graph().as_default(), tf.Session() as session:
             X = tf.placeholder(tf.float32, [None, *image.shape])
             features = backbone.image_features(X)
-            assign(session, tf.global_variables(), read_backbone(None, image.shape))
+            assign(session, tf.global_variables(), read_backbone(None, image.shape).weights)
             found = session.run(features, {X: image[None]})
         np.testing.assert_allclose(found[0, ::24], recorded[size], atol=2e-3)
 
@@ -104,6 +107,7 @@ def test_photos_get_it_with_no_flags_and_every_command_works(
 ):
     run = run_file(photo_run)
     assert (run["settings"]["stem"], run["preparation"]) == ("pretrained", "crop")
+    assert run["probe_accuracies"] == {"pixels": 1, "features": 1}
     assert 0 < run["sure_lead"] != 0.7
     assert cli("eval", "--checkpoint", photo_run, "--json").json()["accuracy"] == 1
     flags = ["--checkpoint", photo_run, "--json", "--save-inputs", tmp_path / "seen"]
@@ -178,7 +182,7 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
     assert sum(map(int, re.findall(r"features of (\d+) images", printed["compare"]))) == 35
     results = json.loads(Path("checkpoints/pets-folds/results.json").read_text())
     _, table, *_ = results["tables"].values()  # the validation errors come first
-    assert [row["Network"] for row in table] == ["dynamic", "baseline", "linear"]
+    assert [row["Network"] for row in table] == ["dynamic", "baseline", "linear", "pixels"]
     for row in table:
         own = [
             r
@@ -210,6 +214,10 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
         found = [row[f"{key}, %"] for key in ("Test error", "Balanced accuracy", "F1", "AUC")]
         assert found == pytest.approx(100 * np.mean(expected, axis=0), abs=0.5)
     tool("compare", "--data=pets.npz", "--folds=11", "--output=more").refused("green has 10")
+    predictions = Path("checkpoints/pets-folds/predictions.csv")
+    predictions.write_text(predictions.read_text().replace("\n", ",my notes\n", 1))
+    again = ["--data=pets.npz", "--folds=2", "--epochs=2", "--epoch-steps=10"]
+    tool("compare", *again, "--output", predictions.parent).refused("column that was added")
 
     (lines,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     turned = Image.Exif()
@@ -225,6 +233,81 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
         )
     assert [each.name for each in names["model"].get_overridable_initializers()] == []
     assert [each.name for each in onnx.load("pets.onnx").graph.input] == ["images"]
+
+
+@pytest.fixture
+def bands(tmp_path):
+    """As in a spectrogram, the class is the height of a band."""
+    rng, labels = np.random.RandomState(0), np.arange(120) % 6
+    middles = 18 + 5 * labels + 0.7 * rng.randn(120)
+    band = np.exp(-(((np.arange(64) - middles[:, None]) / 2.5) ** 2))[..., None]
+    images = 150 + 36 * np.kron(rng.randn(120, 64, 8), np.ones(8)) - 70 * band
+    x = images.clip(0, 255).astype("uint8")
+    np.savez(
+        tmp_path / "bands.npz",
+        x_train=x[:90],
+        y_train=labels[:90],
+        x_test=x[90:],
+        y_test=labels[90:],
+    )
+    return tmp_path / "bands.npz"
+
+
+@pytest.mark.slow
+def test_where_the_pixels_win_the_deep_stem_learns_their_places(
+    bands, tiny_backbone, cli, tmp_path
+):
+    folder = ["--checkpoint", tmp_path / "run"]
+    printed = cli("train", "--data", bands, *folder, "--epochs=15", "--max-steps=5").ok().out
+    run = run_file(tmp_path / "run")
+    pixels, features = run["probe_accuracies"].values()
+    assert pixels > 0.9 > 0.7 > features
+    assert f"{pixels:.0%} right on their pixels, and {features:.0%} on" in printed
+    assert "Preset: deep --shift 1 --warp 0 --elastic 0" in printed
+    with mock.patch("huggingface_hub.hf_hub_download", None):  # none of these probes again
+        cli("train", *folder).ok()
+        for name, flags in (("next", ["--init-from", folder[1]]), ("named", ["--preset=deep"])):
+            cli(
+                "train", "--data", bands, "--checkpoint", tmp_path / name, *flags, "--max-steps=0"
+            ).ok()
+    assert cli("eval", *folder, "--json").json()["accuracy"] >= 0.9
+    assert [run_file(tmp_path / name)["settings"]["shift"] for name in ("next", "named")] == [1, 6]
+
+
+@pytest.mark.slow
+def test_compare_shows_the_gap_to_the_pixels(bands, tiny_backbone, untimed, tmp_path):
+    rows = compare(["linear", "pixels"], bands, "pretrained", seeds=1, output=tmp_path / "out")
+    assert rows[0]["Test error, %"] > 30 and rows[1]["Test error, %"] < 10
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_the_probe_is_scikit_learns_ridge_with_a_group_left_out(size):
+    rng, labels = np.random.RandomState(size), np.arange(60) % 3 * 2
+    features, groups = 5 + rng.randn(60, 90) + rng.randn(5, 90)[labels] / 4, np.arange(60) // size
+    ridge = linear_model.RidgeClassifier(alpha=0.1 * features.var(axis=0).sum())
+    folds = model_selection.LeaveOneGroupOut()
+    expected = model_selection.cross_val_predict(ridge, features, labels, groups=groups, cv=folds)
+    assert 0.4 < np.mean(expected == labels) < 0.95
+    np.testing.assert_array_equal(held_out_answers(features, labels, groups, 0.1), expected)
+
+
+def test_a_lead_within_chance_or_under_five_points_is_not_clear():
+    def is_clear(count, pixels_right, features_right):
+        places = np.arange(count)
+        return Probes(places < pixels_right, places[::-1] < features_right).pixels_clearly_win()
+
+    assert is_clear(400, 376, 304)
+    assert not (is_clear(20, 18, 15) or is_clear(400, 400, 385) or is_clear(400, 150, 360))
+
+
+def test_the_probes_sample_is_small_and_even_and_its_pixels_are_means():
+    labels = np.repeat(range(3), [2000, 500, 30])
+    assert np.bincount(probed_images(Split(labels, labels)).labels).tolist() == [185, 185, 30]
+    many = np.arange(5000) % 500
+    assert {*np.bincount(probed_images(Split(many, many)).labels)} == {0, 10}
+    image = np.random.RandomState(0).randint(0, 256, (96, 64, 3), "uint8")
+    expected = np.transpose(Image.fromarray(image).reduce((2, 3)), (2, 0, 1)).ravel() / 255
+    np.testing.assert_allclose(small_pixels(image[None])[0], expected, atol=1 / 255)
 
 
 def test_the_linear_classifier_is_scikit_learns():
@@ -248,7 +331,7 @@ def test_a_file_that_claims_to_be_the_published_one_must_be(
     snapshot = tmp_path / "snapshots" / backbone_weights.REVISION
     shutil.copytree(weights_file.parent, snapshot)
     for folder in (snapshot, tmp_path):
-        assert "backbone/layernorm.bias" in read_backbone(folder, (70, 70, 3))
+        assert "backbone/layernorm.bias" in read_backbone(folder, (70, 70, 3)).weights
     quarter = len(content) // 4
     (snapshot / "model.safetensors").write_bytes(content[:-quarter] + bytes(quarter))
     with pytest.raises(capsnet.CapsNetError, match="damaged"):
