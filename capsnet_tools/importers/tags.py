@@ -10,7 +10,7 @@ from typing import NamedTuple
 from capsnet_support.data.labels import name_key
 from capsnet_support.data.names import words_of
 from capsnet_support.messages import CapsNetError, quoted
-from capsnet_tools.importers.csv_rows import chosen_column, plain
+from capsnet_tools.importers.csv_rows import LABEL_HEADINGS, chosen_column, plain
 
 PERSON = re.compile(r"(?<!^in)(?<!out)patient|subj(?!ective)|participant")
 IDENTITY = re.compile(r"(patient|subject|subj|participant|id|no|nr|num|number|code|name)$")
@@ -94,7 +94,11 @@ def refuse_unnamed_groups(
     counts = Counter(labels := [*map(name_key, labels)])
     same_class = sum((count / len(labels)) ** 2 for count in counts.values())  # for two rows
     groups = [tuple(own) or row for row, own in enumerate(tags)]
-    for name, cells in columns.items():
+    for name, written in columns.items():
+        if plain(name) in LABEL_HEADINGS:
+            continue
+        keys = {cell: name_key(cell) for cell in {*written}}
+        cells = [keys[cell] for cell in written]
         known = [cell for cell in cells if cell.lower() not in NOT_KNOWN]
         repeats = len(known) - len({*known})
         could_be_groups = len({*known}) > len(counts) and same_class**repeats < BY_CHANCE

@@ -115,10 +115,11 @@ def test_a_column_that_looks_like_groups_is_refused_until_it_is_named(
 
 
 def test_a_lesion_within_a_known_patient_needs_no_naming(draw, prepare, tmp_path):
-    rows = ["file,label,patient,lesion"]
+    rows = ["file,label,patient,lesion,spelt"]
     for digit, n, k in EVERY_COPY:
         draw(f"{digit}{n}_{k}.png", digit, 3 * n + k)
-        rows.append(f"{digit}{n}_{k}.png,{digit},p{digit}{n},l{digit}{n}{k // 2}")
+        spelt = ("d", "D")[n % 2] + str(digit)  # the class again, in two spellings
+        rows.append(f"{digit}{n}_{k}.png,{digit},p{digit}{n},l{digit}{n}{k // 2},{spelt}")
     (tmp_path / "set" / "labels.csv").write_text("\n".join(rows))
     assert_threes_stay_together(prepare())
 
