@@ -50,6 +50,8 @@ def label_files(files: list[Path], layout: Layout, matches: Matches) -> list[Pat
                 found.append(path)
         elif is_table(path) or path.suffix.lower() == ".jsonl":
             found.append(path)
+        elif matches.has("label"):
+            continue  # so labels that cannot be read are not missed
         elif path.suffix.lower() in (".xls", ".xlsx", ".ods") and (is_named_so or not has_classes):
             raise CapsNetError(
                 f"{path} may hold the labels, and is a workbook; save it as CSV UTF-8"

@@ -102,12 +102,13 @@ def two_levels(inside: dict[Path, list[Path]], matches: Matches) -> str | None:
         f"or give --class-level 1 for the outer ones or {inner_level} for the inner"
     )
     folders = [each for own in inner.values() for each in own]
+    outer = advice.folder_at(matches.depth(top))
     if all(is_split_name(each.name) and each.parent in inside for each in folders):
-        pattern = advice.folder_at(matches.depth(top)) + advice.SPLIT_FOLDER
+        pattern = outer + advice.SPLIT_FOLDER
         return f"{fault}; if the inner ones are splits, {advice.offer(pattern, matches)}"
     if len({each.name for each in folders}) < len(folders):
         return f"{fault}, which stay apart; {advice.namesakes_as_one(folders, matches)}"
-    return fault
+    return f"{fault}; {advice.offer(outer, matches)}"
 
 
 def add_classes(

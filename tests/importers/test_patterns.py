@@ -1,5 +1,6 @@
 """One pattern says what the paths mean, and a refusal offers one that can be pasted."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import ROOT
 from PIL import Image
 
 DIGITS = {"three": 3, "eight": 8}
@@ -256,3 +258,28 @@ def test_a_bad_pattern_gets_one_line(flags, words, draw, prepare):
 
 def test_a_pattern_is_refused_for_arrays(draw, prepare, tiny):
     prepare("--pattern=x", source=tiny).refused("holds pixels")
+
+
+MANUAL = (ROOT / "docs" / "prepare.md").read_text("utf-8").split("### From a refusal")[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "files", "pattern"),
+    re.findall(r"^\| (.+) \| (`.+) \| `(.+)` \|$", MANUAL.split("###")[0], re.M),
+)
+def test_the_manual_leads_from_each_refusal_to_its_pattern(words, files, pattern, draw, prepare):
+    rng, expected = np.random.RandomState(0), {}
+    for name, n in itertools.product(re.findall("`(.+?)`", files), range(1, 7)):
+        (path := Path("set", name.replace("1", str(n)))).parent.mkdir(parents=True, exist_ok=True)
+        if name == "labels.csv":
+            path.write_text("file,label\ncat/1.jpg,cat\ncat/2.jpg,dog\ndog/1.jpg,dog")
+            continue
+        noise = rng.randint(0, 256, (20, 20), "uint8")
+        Image.fromarray(noise // 128 * 255 if "mask" in name else noise).save(path)
+        if name.endswith(".jpg"):
+            expected[name.replace("1", str(n))] = "cat" if "cat" in name else "dog"
+    (refusal := prepare()).refused(words)
+    for flags in (["--pattern", pattern], offered(refusal)):
+        prepare(*flags).ok()
+        assert {file: label for file, (label, _) in prepared().items()} == expected
+        assert all(split == "test" for file, (_, split) in prepared().items() if "est/" in file)
