@@ -25,7 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         flush_to_disk(partial)
         partial.replace(path)
-    except OSError as error:  # a full disk's names no file
+    except OSError as error:  # that of a full disk has no file's name in it
         if error.errno and error.filename in (None, partial, str(partial)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise

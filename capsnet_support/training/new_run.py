@@ -25,6 +25,7 @@ AUGMENTATION: dict[str, dict[str, float]] = {  # shift and elastic are fractions
     OBJECTS: {"shift": 1 / 28, "warp": 0.0, "elastic": 0.0},
     PHOTOS: {"shift": 3 / 32, "warp": 0.0, "elastic": 0.0},
 }
+IN_PLACE = {"shift": 0.5 / PIXEL_SIDE, "warp": 0.0, "elastic": 0.0}  # half of a probe's pixel
 MOST_EPOCHS = 60
 SMALLEST_BATCH = 8
 UNBALANCED = 1.3  # the largest class over the smallest; MNIST has 1.24
@@ -42,7 +43,7 @@ def preset_for(data: Dataset | None, options: TrainOptions) -> str:
     return preset
 
 
-def settings_by_probes(data: Dataset, options: TrainOptions) -> tuple[Settings, dict[str, float]]:
+def preset_by_probes(data: Dataset, options: TrainOptions) -> tuple[str, dict[str, float]]:
     """For images that look like photos. Also returns the probes' accuracies."""
     cache = options.feature_cache
     backbone = cache.read_backbone(options.backbone, data.image_shape)
@@ -52,18 +53,16 @@ def settings_by_probes(data: Dataset, options: TrainOptions) -> tuple[Settings, 
         f"Linear probes of {len(probes.pixels)} training images: {accuracies['pixels']:.0%} right "
         f"on their pixels, and {accuracies['features']:.0%} on the backbone's features"
     )
-    if not probes.pixels_clearly_win():
-        say("Preset: pretrained, since the images are photos and their pixels do not clearly win")
-        return options.settings_over(None, "pretrained"), accuracies
-    half_a_patch = round(min(data.image_shape[:2]) / PIXEL_SIDE / 2)  # the probe would not notice
-    in_place: dict[str, Any] = {"shift": min(100, half_a_patch), "warp": 0.0, "elastic": 0.0}
-    in_place = {name: value for name, value in in_place.items() if name not in options.changes}
-    flags = "".join(f" {as_flag(name, value)}" for name, value in in_place.items())
-    say(f"Preset: deep{flags}, since the pixels clearly win, and so their places matter")
-    return replace(options.settings_over(None, "deep"), **in_place), accuracies
+    if probes.pixels_clearly_win():
+        say("Preset: deep, since the pixels clearly win, and so the images are hardly moved")
+        return "deep", accuracies
+    say("Preset: pretrained, since the images are photos and their pixels do not clearly win")
+    return "pretrained", accuracies
 
 
-def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
+def values_for(
+    data: Dataset, settings: Settings, was_probed: bool = False
+) -> tuple[str, dict[str, Any]]:
     """Return what the images show, and the settings for them."""
     train, kind, side = data.train, data.kind.content, min(data.image_shape[:2])
     if settings.stem == "pretrained":  # its features are computed once, so nothing is augmented
@@ -72,6 +71,8 @@ def values_for(data: Dataset, settings: Settings) -> tuple[str, dict[str, Any]]:
         steps = max(100, 3 * math.ceil(len(train) / settings.batch_size))
         return PHOTOS, {"epochs": 3, "epoch_steps": steps, "balance": True}
     augmentation, counts = AUGMENTATION[kind], np.unique(train.labels, return_counts=True)[1]
+    if was_probed:  # and the pixels won, so where things are tells the class
+        augmentation = IN_PLACE
     return kind, {
         # An eighth of MNIST's 55,000 images gets twice its epochs.
         "epochs": max(1, min(MOST_EPOCHS, round(DEEP.epochs * (55_000 / len(train)) ** (1 / 3)))),
@@ -117,10 +118,10 @@ def as_flag(name: str, value: Any) -> str:
 
 
 def suited_to_data(
-    options: TrainOptions, settings: Settings, data: Dataset, footprint: Footprint
+    options: TrainOptions, settings: Settings, data: Dataset, footprint: Footprint, was_probed: bool
 ) -> tuple[Settings, list[str]]:
     """Return the settings for this data, and the names of those that it chose."""
-    kind, values = values_for(data, settings)
+    kind, values = values_for(data, settings, was_probed)
     values = {k: v for k, v in values.items() if is_free(k, settings, options.changes)}
     while (
         values.get("batch_size", 0) > SMALLEST_BATCH
@@ -163,15 +164,15 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
     if converted_for:
         data = in_form_of(data, converted_for)
         say("The images have another background than the checkpoint's, and are brought to its form")
-    probe_accuracies: dict[str, float] = {}
-    if not settings:
-        if data.kind.suits_backbone and "stem" not in options.changes:
-            settings, probe_accuracies = settings_by_probes(data, options)
-        else:
-            settings = options.settings_over(None, preset_for(data, options))
-    refuse_idle(settings, options.changes)
-    if not probe_accuracies:  # which it has served
+    is_stem_open = not options.settings and "stem" not in options.changes
+    accuracies = earlier.probe_accuracies if earlier and is_stem_open else {}  # they chose its stem
+    if not settings and is_stem_open and data.kind.suits_backbone:
+        preset, accuracies = preset_by_probes(data, options)
+        settings = options.settings_over(None, preset)
+    else:
+        settings = settings or options.settings_over(None, preset_for(data, options))
         refuse_idle_backbone(options.backbone, settings)
+    refuse_idle(settings, options.changes)
     if not footprint or sizes != data.sizes:
         footprint = options.footprint(settings, data.sizes)
     if settings.stem == "deep" and footprint.drawn_shape != data.image_shape:
@@ -179,7 +180,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         say(f"The deep stem shrinks these images to {width}×{height}; --stem-side keeps more")
     suited: list[str] = []
     if settings.suit_data:
-        settings, suited = suited_to_data(options, settings, data, footprint)
+        settings, suited = suited_to_data(options, settings, data, footprint, bool(accuracies))
     footprint.check(settings.batch_size, options.memory_limit)
     options.say_what_holds(settings, data.sizes)
     run = Run(
@@ -193,7 +194,7 @@ def new_run(options: TrainOptions, earlier: Run | None) -> tuple[Run, Dataset]:
         parts=options.parts.names(),
         task=options.task,
         suited=suited,
-        probe_accuracies=probe_accuracies,
+        probe_accuracies=accuracies,
         edits=edits_since(options.script.article, {}),
         ground=converted_for.ground if converted_for else data.kind.background,
         white=data.white,

@@ -25,7 +25,7 @@ Entrants = Mapping[str, Entrant] | Sequence[Entrant]
 ROUNDS = {"one-round": 1, "three-rounds": 3}  # of the dynamic routing
 NAMES = (*ROUTING_NAMES, *ROUNDS, "baseline")
 USUAL = "the usual networks"  # which depend on the stem
-LINEAR, PIXELS = "linear", "pixels"  # linear classifiers, of the backbone's features and of those
+LINEAR, PIXELS = "linear", "pixels"  # classifiers of the backbone's features, and of the pixels
 
 
 def yardsticks_for(settings: Settings, data: Dataset) -> list[str]:

@@ -117,7 +117,8 @@ def comparison_for(
     request |= asdict(shared) | {"rates": rates, "widen": widen or None, "folds": folds}
     request |= {"steps": steps, "minutes": minutes, "backbone": other_weights_sum(backbone)}
     planned = planned_steps(folder, request)
-    check_replaceable(folder / PREDICTIONS_FILE, PREDICTIONS_OPENING, data.class_names)
+    if folds:
+        check_replaceable(folder / PREDICTIONS_FILE, PREDICTIONS_OPENING, data.class_names)
 
     whole, chosen = Division.of(source, data), canvas_task or Task()
     if canvas_task:

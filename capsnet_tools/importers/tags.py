@@ -91,7 +91,8 @@ def refuse_unnamed_groups(
     columns: dict[str, list[str]], labels: list[str], tags: list[list[Tag]], path: Path
 ) -> None:
     """`columns` have each row's cell, by a name for --group-column. `tags` are the known groups."""
-    counts = Counter(labels := [*map(name_key, labels)])
+    labels = [*map(name_key, labels)]
+    counts = Counter(labels)
     same_class = sum((count / len(labels)) ** 2 for count in counts.values())  # for two rows
     groups = [tuple(own) or row for row, own in enumerate(tags)]
     for name, written in columns.items():

@@ -118,7 +118,9 @@ def read_writing(page: WrittenPage, judge: Judge) -> tuple[list[list[Character]]
     if digit:
         beside = ink_beside(page)
         is_read = all(each.guess.probability > CERTAIN or each.guess.is_sign for each in kept)
-        if not is_read or len(kept) <= bool(beside or digit.opinion.is_clear):
+        # One character settles neither the ink beside a digit, nor a clear digit against a letter.
+        fewest = 2 if beside or digit.opinion.is_clear else 1
+        if not is_read or len(kept) < fewest:
             return [[digit]], [*page.pale_strokes, *page.blots, *beside]
     if lines or not (page.marks or unread or is_busy(page)):
         lines = [with_unread(line, unread) for line in lines]

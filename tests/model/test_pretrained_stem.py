@@ -263,7 +263,7 @@ def test_where_the_pixels_win_the_deep_stem_learns_their_places(
     pixels, features = run["probe_accuracies"].values()
     assert pixels > 0.9 > 0.7 > features
     assert f"{pixels:.0%} right on their pixels, and {features:.0%} on" in printed
-    assert "Preset: deep --shift 1 --warp 0 --elastic 0" in printed
+    assert "Preset: deep" in printed and "--shift 1 --warp 0 --elastic 0" in printed
     with mock.patch("huggingface_hub.hf_hub_download", None):  # none of these probes again
         cli("train", *folder).ok()
         for name, flags in (("next", ["--init-from", folder[1]]), ("named", ["--preset=deep"])):
