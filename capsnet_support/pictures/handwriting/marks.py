@@ -98,7 +98,8 @@ def find_marks(ink: Array) -> tuple[list[Mark], list[Mark]]:
 
     strokes = [piece for piece in inner(FAINTEST_INK) if piece.is_stroke]
     if not strokes:
-        pale = [m for m in inner(PALEST_INK) if m.is_stroke and m.height >= SMALLEST_WRITING]
+        # The paler a stroke is, the higher it must be, or it is what a printed line has left.
+        pale = [m for m in inner(PALEST_INK) if m.is_stroke and m.height * m.darkness > 0.5]
         tiny = [m for m in inner(max(FAINTEST_INK, ink.max() / 2)) if not is_speck(m)]
         return [], pale or tiny
     # The threshold follows the writing's own strength, whatever a speck or an edge has.
