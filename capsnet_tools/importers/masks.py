@@ -14,7 +14,7 @@ from capsnet_tools.importers.patterns import Matches
 
 MARKER = re.compile(r"[-_. /]?[^\W\d_]+")  # such as .png, _mask or /gt
 MARKERS_TRIED, PAIRS_TRIED, FEWEST_PAIRS = 10, 10, 3
-MASK_BITS = 3  # of entropy; a photo has about 7
+MASK_BITS, DRAWING_BITS = 3, 2  # of entropy, at most; a photo has about 7
 SIDE = 256
 
 
@@ -38,7 +38,8 @@ def is_mask_of(marked: Path, other: Path) -> bool:
         return next(read_pages(path, side=SIDE)).image.convert("L").entropy()
 
     try:
-        return (bits := entropy(marked)) < MASK_BITS and bits < entropy(other) / 2
+        bits = entropy(marked)
+        return bits < MASK_BITS and entropy(other) > max(2 * bits, DRAWING_BITS)
     except CapsNetError:  # it is reported when the pictures are read
         return False
 

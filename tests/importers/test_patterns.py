@@ -194,6 +194,14 @@ def test_a_table_may_name_pictures_that_are_left_out(draw, prepare):
     assert_named_by_their_paths(10)
 
 
+def test_a_sparse_drawing_is_not_the_mask_of_a_full_one(draw, prepare):
+    Path("set").mkdir()
+    for (name, share), n in itertools.product({"dots": 0.02, "grid": 0.5}.items(), range(10)):
+        is_ink = np.random.RandomState(n).rand(20, 20) < share
+        Image.fromarray(is_ink).save(f"set/{name}_{n}.png")
+    prepare().refused("gives the classes [dots, grid]")
+
+
 def test_a_class_of_drawings_is_not_taken_for_masks(draw, prepare):
     draw("photos/{name}{n}.jpg", kind="photo")
     draw("drawings/{name}{n}.png", kind="mask")
