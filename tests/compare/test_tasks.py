@@ -15,6 +15,7 @@ import capsnet
 from capsnet import tf
 from capsnet_support.attaching.parts import training_feed
 from capsnet_support.data.dataset import Split
+from capsnet_support.training.features import FeatureCache
 from capsnet_tools.compare import affine, overlap
 from capsnet_tools.compare.entrants import entered
 from capsnet_tools.routing_measures import are_right
@@ -25,7 +26,9 @@ OVERLAP, AFFINE = overlap.Overlap(), affine.Affine()
 def contenders(task, data, preset="deep"):
     """The capsules and the baseline."""
     settings = task.settings(capsnet.PRESETS[preset], {"seed": 1}, data)
-    return entered(["dynamic", "baseline"], task, settings, task.arranged(data), Path(), None)
+    return entered(
+        ["dynamic", "baseline"], task, settings, task.arranged(data), Path(), None, FeatureCache()
+    )
 
 
 @pytest.fixture(scope="module")
