@@ -109,7 +109,9 @@ def read_pictures(source: Path, options: ReadOptions) -> Labelled:
     for path in with_progress(survey.sizes, "pictures"):
         has_pages = len(survey.sizes[path]) > 1
         label, name = listing.classes[path], name_within(source, path)
-        file_tags = [*roboflow_tags(path, label), *[Tag(BY_PAGES, str(path))] * has_pages]
+        file_tags = roboflow_tags(path, label)
+        if has_pages:
+            file_tags.append(Tag(BY_PAGES, str(path)))
         try:
             for page, picture in enumerate(read_pages(path, form.pixel_range), 1):
                 if (pixels := form.of(picture.image)) is None:

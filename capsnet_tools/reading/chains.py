@@ -3,17 +3,12 @@
 import numpy as np
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.marks import SHORTEST_DIGIT, Mark, usual_height
+from capsnet_support.pictures.handwriting.marks import Mark, tall_among, usual_height
 
 STEP, REACH = 0.6, 4  # from a mark to the next, downwards and along, in heights of the writing
 TWO_HIGH = 1.7, 2.5
 MOST_COMPARED = 1000  # marks, each with each
 STACKED = 0.15  # of the marks of several rows, at least, stand over another
-
-
-def tall_among(marks: list[Mark]) -> list[Mark]:
-    height = usual_height(marks)
-    return [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height]
 
 
 def centres_of(marks: list[Mark]) -> Array:

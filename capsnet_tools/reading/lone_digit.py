@@ -2,8 +2,13 @@
 
 import string
 
-from capsnet_support.pictures.handwriting.marks import Mark, joined, usual_height, writing_among
-from capsnet_tools.reading.chains import tall_among
+from capsnet_support.pictures.handwriting.marks import (
+    Mark,
+    joined,
+    tall_among,
+    usual_height,
+    writing_among,
+)
 from capsnet_tools.reading.characters import PALE, REACH, SURE, Character, Guess, Opinion
 from capsnet_tools.reading.ocr import SHORTEST_ROW, recognise_once
 from capsnet_tools.reading.opinions import FAINT_DIGIT, SOME_DIGIT, Judge

@@ -42,10 +42,10 @@ def settle(
     if not guess.probability:  # any stray stroke of a neighbour makes a good 1
         is_read = lengths.max() > SOME_DIGIT if is_alone else is_clear and seen != "1"
         return seen if is_read else UNREAD, seen == "1" or not (is_clear and is_alone)
-    # So does a slash or a bracket, and a dot makes a good 0.
     is_lone_one = is_alone and is_clear and seen == "1" and guess.probability < CERTAIN
     if guess.is_sign and is_lone_one and mark.height > SHORTEST_DIGIT * height:
         return seen, True
+    # A slash or a bracket makes a good 1 too, and a dot makes a good 0.
     if guess.is_sign and not (is_clear and seen != "1" and mark.is_stroke):
         return guess.text, guess.probability < (LIKELY if guess.text in POINTS_AND_DASHES else SURE)
 

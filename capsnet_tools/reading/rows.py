@@ -5,8 +5,8 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from capsnet_support.arrays import Array
-from capsnet_support.pictures.handwriting.marks import Mark, joined, usual_height
-from capsnet_tools.reading.chains import are_several_rows, centres_of, chains_of, tall_among
+from capsnet_support.pictures.handwriting.marks import Mark, joined, tall_among, usual_height
+from capsnet_tools.reading.chains import are_several_rows, centres_of, chains_of
 
 LONG_ROW = 3  # heights of its writing; a shorter one shows no slope
 
@@ -81,6 +81,8 @@ def side_by_side(marks: list[Mark], page: Image.Image) -> list[list[Mark]]:
 
 def share_out(marks: list[Mark], rows: list[Row], page: Image.Image) -> dict[Mark, float]:
     """Give each mark to its row. Returns the others, with the fraction of each that is in a row."""
+    if not marks:  # the canvas is as large as the page
+        return {}
     canvas = Image.new("I", page.size)
     for inset in (0, 0.25):  # the boxes of close rows overlap, and their middles do not
         for number, row in enumerate(rows, 1):

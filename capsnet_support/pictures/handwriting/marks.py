@@ -84,6 +84,11 @@ def usual_height(marks: list[Mark]) -> float:
     return float(upright[int(np.searchsorted(totals, totals[-1] / 2))].height) if marks else 0
 
 
+def tall_among(marks: list[Mark]) -> list[Mark]:
+    height = usual_height(marks)
+    return [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height]
+
+
 def is_speck(mark: Mark) -> bool:
     """Dust is tiny, or else round and solid. A tiny digit has gaps, or is a tall 1."""
     is_solid = len(mark.points) > 0.7 * mark.size**2
@@ -113,7 +118,7 @@ def find_marks(ink: Array) -> tuple[list[Mark], list[Mark]]:
 def writing_among(marks: list[Mark]) -> list[Mark]:
     """The marks without the specks around them."""
     height = usual_height(marks)
-    tall = [mark for mark in marks if mark.height >= SHORTEST_DIGIT * height][:MOST_PARTS]
+    tall = tall_among(marks)[:MOST_PARTS]
     left, right = min(mark.left for mark in tall), max(mark.right for mark in tall)
 
     def belongs(mark: Mark) -> bool:
