@@ -6,10 +6,28 @@ import os
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 from capsnet_support.messages import CapsNetError, note
+
+PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # in seconds, between the tries at a busy file
+Result = TypeVar("Result")
+
+
+def with_retries(action: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    """Windows refuses to change a file while a virus scanner or another reader has it open."""
+    for pause in PAUSES:
+        try:
+            return action(*arguments, **options)
+        except Exception as error:
+            is_savers = "Failed to rename" in str(error)  # as TensorFlow's Saver reports it
+            if not (isinstance(error, PermissionError) or is_savers):
+                raise
+        time.sleep(pause)
+    return action(*arguments, **options)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -24,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         flush_to_disk(partial)
-        partial.replace(path)
+        with_retries(partial.replace, path)
     except OSError as error:  # that of a full disk has no file's name in it
         if error.errno and error.filename in (None, partial, str(partial)):
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -36,7 +54,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def flush_to_disk(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    if path.is_dir():
+        descriptor = os.open(path, os.O_RDONLY)
+    else:
+        descriptor = with_retries(os.open, path, os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,5 +1,6 @@
 """The command line: one module a command."""
 
+import argparse
 import gc
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from capsnet_tools.quiet import ended_by_ctrl_c, muted_stderr
 with ended_by_ctrl_c(), muted_stderr():
     import capsnet  # noqa: F401 (first, since it sets TensorFlow up)
     from capsnet_support.cli import Parser, run_command
+    from capsnet_support.training.terminal import signals_as_ctrl_c
     from capsnet_tools.commands import (
         benchmark,
         check,
@@ -26,6 +28,11 @@ gc.freeze()  # searching TensorFlow's modules for garbage costs each command ove
 COMMANDS = explore, predict, prepare, report, export, recover, compare, reproduce, benchmark, check
 
 
+def run(options: argparse.Namespace) -> None:
+    with signals_as_ctrl_c():
+        options.action(options)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="capsnet-tools", description="Commands around capsnet.py.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -34,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=module.run)
         module.add_arguments(command)
-    return run_command(parser, lambda options: options.action(options), arguments)
+    return run_command(parser, run, arguments)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ FORKS.set_forkserver_preload(["helpers", "narrow", "capsnet_tools.__main__"])
 
 def as_child(main, arguments, output, environment):
     os.environ.update(environment)
+    tempfile.tempdir = None  # so that it follows TMPDIR
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(output / name, os.O_WRONLY), number)

@@ -64,12 +64,13 @@ def train(*flags):
     return capsnet.main(["train", *map(str, flags)])
 
 
-def kill_at(event, name):
-    """The kill comes as Python is about to do `event` to a file."""
+def kill_at(event, name, number=signal.SIGKILL):
+    """The signal comes once, as Python is about to do `event` to a file."""
+    unsent = [number]
 
     def strike(found, arguments):
-        if found == event and name in str(arguments[0]):
-            os.kill(os.getpid(), signal.SIGKILL)
+        if unsent and found == event and name in str(arguments[0]):
+            os.kill(os.getpid(), unsent.pop())
 
     sys.addaudithook(strike)
 
@@ -77,6 +78,11 @@ def kill_at(event, name):
 def train_until_killed(event, name, *flags):
     kill_at(event, name)
     return train(*flags)
+
+
+def tool_until_signal(number, name, *arguments):
+    kill_at("open", name, number)
+    return tools_main(list(map(str, arguments)))
 
 
 def explore(*flags):

@@ -1,13 +1,13 @@
-"""The terminal of a train: its progress line, and the signals that ask it to stop."""
+"""The terminal: the progress line of a train, and the signals that ask a command to stop."""
 
 import contextlib
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from capsnet_support.messages import on_terminal, say
+from capsnet_support.messages import Interrupted, on_terminal, say
 
 LINE_WIDTH = 70
 BROKEN_PIPE = 13  # SIGPIPE, which Windows does not name
@@ -49,11 +49,27 @@ def stopping_signals() -> list[int]:
 
 
 @contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for number in numbers:
+            previous = signal.signal(number, lambda number, frame: handler(number))
+            stack.callback(signal.signal, number, previous)
+        yield
+
+
+@contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
     """Yield a list, to which each signal's number is added in place of its usual effect."""
     received: list[int] = []
-    with contextlib.ExitStack() as stack:
-        for number in stopping_signals():
-            previous = signal.signal(number, lambda number, frame: received.append(number))
-            stack.callback(signal.signal, number, previous)
+    with handling(stopping_signals(), received.append):
         yield received
+
+
+def signals_as_ctrl_c() -> contextlib.AbstractContextManager[None]:
+    """SIGTERM and SIGHUP would end Python at once, and leave its temporary files behind."""
+
+    def interrupt(number: int) -> None:
+        raise Interrupted(number)
+
+    fatal = [number for number in stopping_signals() if signal.getsignal(number) == signal.SIG_DFL]
+    return handling(fatal, interrupt)

@@ -8,17 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import capsnet
+from capsnet_support.arrays import random_state
 from capsnet_support.attaching.parts import load_parts
 from capsnet_support.checkpoint.write import why_unwritten
 from capsnet_support.cli import add_checkpoint_flag, add_parts_flag
 from capsnet_support.extras import require
+from capsnet_support.files import with_retries
 from capsnet_support.messages import CapsNetError, say
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.run import Run
 from capsnet_support.scoring.network import Trained
 from capsnet_support.tf1 import tf
-from capsnet_tools.exporting.freezing import as_onnx, frozen_definition
+from capsnet_tools.exporting.freezing import frozen_definition
 from capsnet_tools.exporting.weights import write_weights
 from capsnet_tools.quiet import muted_stderr
 
@@ -93,11 +95,19 @@ def description_of(run: Run) -> dict[str, str]:
 
 
 def write_onnx(trained: Trained, path: Path) -> None:
-    definition = frozen_graph(trained).as_graph_def()
-    model = as_onnx(definition, {INPUT: f"{INPUT}:0"}, {name: f"{name}:0" for name in OUTPUTS})
+    from capsnet_tools.exporting.onnx_model import as_onnx, check_against_session
+
+    graph, outputs = frozen_graph(trained), {name: f"{name}:0" for name in OUTPUTS}
+    model = as_onnx(graph.as_graph_def(), {INPUT: f"{INPUT}:0"}, outputs)
     for key, value in description_of(trained.run).items():
         model.metadata_props.add(key=key, value=value)
     path.write_bytes(model.SerializeToString())
+
+    images = random_state("onnx").rand(3, *trained.run.image_shape).astype("float32")
+    with tf.Session(graph=graph) as session:
+        expected = session.run(outputs, {f"{INPUT}:0": images})
+    del expected["class"]  # where two lengths are nearly equal, rounding decides it
+    check_against_session(path, {INPUT: images}, expected)
 
 
 def write_keras(trained: Trained, path: Path) -> None:
@@ -144,9 +154,9 @@ def run(options: argparse.Namespace) -> None:
             WRITERS[options.format](trained, model)
             listing = (model if is_folder else model.parent) / "classes.json"
             listing.write_text(json.dumps(trained.run.class_names, ensure_ascii=False), "utf-8")
-            model.rename(output)
+            with_retries(model.rename, output)
             if not is_folder:
-                listing.rename(names)
+                with_retries(listing.rename, names)
     except (OSError, tf.errors.OpError) as error:
         raise CapsNetError(f"cannot write {output} ({why_unwritten(error)})") from error
     say(f"Wrote {output} and {names}")

@@ -15,12 +15,14 @@ import onnxruntime
 
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.checkpoint.write import why_unwritten
+from capsnet_support.files import with_retries
 from capsnet_support.messages import CapsNetError
 from capsnet_support.tf1 import Tensors, tf
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.stages import Stage, fixed_tensors
 from capsnet_tools.explorer.tensor_records import Json
-from capsnet_tools.exporting.freezing import as_onnx, frozen_definition
+from capsnet_tools.exporting.freezing import frozen_definition
+from capsnet_tools.exporting.onnx_model import as_onnx, check_against_session
 
 RUNTIME = "onnxruntime-web@1.31.1"
 RUNTIME_FILES = {  # many servers do not know .mjs for JavaScript, and a browser then refuses it
@@ -104,25 +106,12 @@ def refer_to_weights(model: Any, weights: dict[str, Array], offsets: dict[str, i
         model.graph.input.remove(each)
 
 
-def check_against_session(path: Path, stage: Stage, model: Explored) -> None:
-    """An edit or a part may use an op that ONNX lacks, or that draws random numbers."""
+def random_inputs(stage: Stage) -> dict[str, Array]:
     inputs, rng = stage.blank_inputs(), random_state("publish")
     for each in inputs.values():
         if each.dtype == np.float32:
             each[...] = rng.uniform(0, 0.25, each.shape)
-    expected = stage.run(model.network.session, inputs)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    try:
-        session = onnxruntime.InferenceSession(path, options)
-        found = session.run([*expected], {e.name: inputs[e.name] for e in session.get_inputs()})
-    except Exception as error:  # its errors have no class in common
-        reason = str(error).splitlines()[0]
-        raise CapsNetError(f"cannot publish, as ONNX cannot run this network ({reason})") from error
-    for name, values in zip(expected, found, strict=True):
-        right = expected[name].astype(float)
-        if not np.allclose(values, right, rtol=0, atol=1e-3 * abs(right).max() + 1e-6):
-            raise CapsNetError(f"cannot publish, as ONNX computes {name} otherwise than the script")
+    return inputs
 
 
 def write_models(model: Explored, folder: Path) -> dict[str, int]:
@@ -139,7 +128,8 @@ def write_models(model: Explored, folder: Path) -> dict[str, int]:
         converted, path = stage_as_onnx(stage, frozen, fixed), folder / f"{name}.onnx"
         refer_to_weights(converted, model.weights, offsets)
         path.write_bytes(converted.SerializeToString())
-        check_against_session(path, stage, model)
+        inputs = random_inputs(stage)
+        check_against_session(path, inputs, stage.run(model.network.session, inputs))
     return offsets
 
 
@@ -157,6 +147,6 @@ def publish(model: Explored, description: Json, folder: Path) -> None:
             sizes = {path.relative_to(site).as_posix(): path.stat().st_size for path in large}
             description = description | {"backend": "onnx", "offsets": offsets, "files": sizes}
             (site / "network.json").write_text(json.dumps(description), "utf-8")
-            site.rename(folder)
+            with_retries(site.rename, folder)
     except OSError as error:
         raise CapsNetError(f"cannot write {folder} ({why_unwritten(error)})") from error

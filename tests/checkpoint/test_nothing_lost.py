@@ -10,6 +10,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import narrow
@@ -75,6 +76,27 @@ def test_output_that_closes_saves_the_run(make_ends, tiny, tmp_path):
         assert process.communicate(timeout=100)[1] == b""
     assert (opening, process.returncode) == (b"Training", 128 + signal.SIGPIPE)
     assert run_file(tmp_path)["latest"] == f"latest-{run_file(tmp_path)['step']}" != "latest-0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "file", "command"),
+    [
+        (signal.SIGTERM, "/model", "export --format=onnx --checkpoint {run} --output {out}/m.onnx"),
+        (signal.SIGTERM, "/site/", "explore --checkpoint {run} --publish {out}/site"),
+        (signal.SIGHUP, "7/b.jpg", "prepare {zip} --output {out}/m.npz"),
+    ],
+)
+def test_a_signal_leaves_no_temporary_folder(number, file, command, tiny_run, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    with zipfile.ZipFile(tmp_path / "digits.zip", "w") as archive:
+        for name in ("7/a.jpg", "7/b.jpg"):
+            archive.write(ROOT / "docs" / "images" / "digit.jpg", name)
+    words = [w.format(run=tiny_run, out=out, zip=archive.filename) for w in command.split()]
+    with child(narrow.tool_until_signal, number, file, *words, TMPDIR=str(out)) as tool:
+        result = tool.result()
+    assert (result.status, result.err) == (128 + number, "")
+    assert list(out.iterdir()) == []
 
 
 def test_under_nohup_a_hangup_is_still_ignored():

@@ -50,8 +50,8 @@ def test_what_cannot_work_is_refused_and_writes_nothing(tool, tiny_run, tmp_path
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("tf.random_uniform(tf.shape(s)) * s", "computes caps1_output otherwise"),
-        ("tf.math.lgamma(s + 2)", "ONNX cannot run this network"),
+        ("tf.random_uniform(tf.shape(s)) * s", "otherwise than the script"),
+        ("tf.math.expm1(s)", "ONNX cannot run this network"),
     ],
 )
 def test_a_network_that_onnx_would_get_wrong_is_refused(
@@ -62,6 +62,8 @@ def test_a_network_that_onnx_would_get_wrong_is_refused(
     capsnet.fit(tiny, "tuned", checkpoint=run, max_steps=0, parts=parts, routing="max-min")
     site = tmp_path / "out" / "site"
     tool("explore", "--checkpoint", run, "--parts", parts, "--publish", site).refused(words)
+    flags = ["--checkpoint", run, "--parts", parts, "--output", site.with_name("model.onnx")]
+    tool("export", "--format=onnx", *flags).refused(words)
     assert list(site.parent.iterdir()) == []
 
 
