@@ -10,7 +10,7 @@ from pathlib import Path
 from capsnet_support.attaching.source import ScriptSource
 from capsnet_support.checkpoint import read
 from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, write_record
-from capsnet_support.files import flush_to_disk, numbered_names, write_atomically
+from capsnet_support.files import flush_to_disk, numbered_names, with_retries, write_atomically
 from capsnet_support.messages import CapsNetError
 from capsnet_support.run import Run
 from capsnet_support.tf1 import tf
@@ -32,8 +32,19 @@ def point_to_best(folder: Path, run: Run) -> None:
         write_atomically(folder / read.POINTER, f'model_checkpoint_path: "{name}"\n'.encode())
 
 
-def remove_unused_files(folder: Path) -> None:
-    """Delete the checkpoints that a save has replaced, and what an interrupted one left."""
+def delete(path: Path) -> bool:
+    with contextlib.suppress(PermissionError):
+        with_retries(path.unlink)
+        return True
+    return False
+
+
+def remove_unused_files(folder: Path) -> list[str]:
+    """Delete the checkpoints that a save has replaced, and what an interrupted one left.
+
+    Returns those that another program holds open. The journal keeps them for the next save.
+    """
+    held = []
     if (folder / JOURNAL).exists():
         run = recorded_run(folder)
         if run:
@@ -44,12 +55,14 @@ def remove_unused_files(folder: Path) -> None:
         unused -= {run.best, run.latest} if run else set()
         for path in folder.iterdir():
             match = read.CHECKPOINT_FILE.fullmatch(path.name)
-            if match and match[1] in unused:
-                path.unlink()
-        (folder / JOURNAL).unlink()
+            if match and match[1] in unused and not delete(path):
+                held.append(match[1])
+        if not held:
+            delete(folder / JOURNAL)
     for name in WRITTEN:
         for path in folder.glob(f".{name}.*.partial"):
-            path.unlink()
+            delete(path)
+    return held
 
 
 def why_unwritten(error: Exception) -> str:
@@ -78,15 +91,15 @@ def save(
 ) -> None:
     """Write the best, the latest or both under fresh prefixes. Then run.json switches at once."""
     try:
-        remove_unused_files(folder)
+        held = remove_unused_files(folder)
         earlier = recorded_run(folder) or replace(run, best=None, latest=None)
         fresh = {kind: free_prefix(folder, kind, run.step) for kind in kinds}
-        journal = [earlier.best, earlier.latest, *fresh.values()]
+        journal = [earlier.best, earlier.latest, *fresh.values(), *held]
         write_atomically(folder / JOURNAL, json.dumps(journal).encode())
         for name in fresh.values():
             with session.graph.as_default():
                 prefix = str((folder / name).absolute())
-                saver.save(session, prefix, write_meta_graph=False, write_state=False)
+                with_retries(saver.save, session, prefix, write_meta_graph=False, write_state=False)
             for path in read.checkpoint_files(folder / name):
                 flush_to_disk(path)
         run.best, run.latest = fresh.get("best", run.best), fresh.get("latest", run.latest)

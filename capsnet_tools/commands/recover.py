@@ -13,7 +13,7 @@ from capsnet_support.checkpoint.read import (
 )
 from capsnet_support.checkpoint.record import RUN_FILE, SPARE_RUN_FILE, read_record, write_record
 from capsnet_support.checkpoint.write import point_to_best
-from capsnet_support.files import exclusive_use, numbered_names
+from capsnet_support.files import exclusive_use, numbered_names, with_retries
 from capsnet_support.messages import CapsNetError, DamagedError, command, say
 from capsnet_support.run import Run
 
@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def set_aside(path: Path) -> None:
     names = numbered_names("damaged", f"-{path.name}")
-    path.rename(next(path.with_name(n) for n in names if not path.with_name(n).exists()))
+    free = next(place for place in map(path.with_name, names) if not place.exists())
+    with_retries(path.rename, free)
 
 
 def is_whole(prefix: Path) -> bool:

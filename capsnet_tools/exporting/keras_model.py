@@ -8,6 +8,7 @@ import numpy as np
 
 from capsnet_support.arrays import Array, random_state
 from capsnet_support.attaching.check import FORWARD_ROLES
+from capsnet_support.files import with_retries
 from capsnet_support.messages import CapsNetError
 from capsnet_support.model.layers import layer_of
 from capsnet_support.scoring.network import Network, Trained
@@ -76,4 +77,4 @@ def write_model(trained: Trained, path: Path) -> None:
             f"capsnet.py's edited steps are not those of the Keras layers; {INSTEAD}"
         )
     model.save(path.with_suffix(".keras"))  # Keras writes no other ending
-    path.with_suffix(".keras").rename(path)
+    with_retries(path.with_suffix(".keras").rename, path)
