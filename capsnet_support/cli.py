@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from capsnet_support.devices.memory import default_limit_gb
+from capsnet_support.devices.one_device import ask_for_determinism
 from capsnet_support.messages import CapsNetError, flag, note, printable, say
 from capsnet_support.settings import PRESETS, ROUTING_NAMES, Settings
 from capsnet_support.tf1 import tf
@@ -109,6 +110,8 @@ def run_command(
         sys.stdout.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
+        if arguments is None:  # a command line, and not a call from the user's Python
+            ask_for_determinism()
         action(options)
     except KeyboardInterrupt as stop:
         return 128 + int(stop.args[0] if stop.args else signal.SIGINT)

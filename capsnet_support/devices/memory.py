@@ -1,5 +1,6 @@
 """Estimate the memory that a task needs from its graph, and refuse one that is too large."""
 
+import ctypes
 import math
 import os
 import re
@@ -21,11 +22,16 @@ TENSORFLOW_GB = 0.8
 WITHOUT_COPY = re.compile("Identity|Reshape|ExpandDims|Squeeze|Switch|Merge|Slice|BiasAdd")
 
 
+def machine_bytes() -> float:
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    kilobytes, windows = ctypes.c_ulonglong(), ctypes.windll.kernel32  # type: ignore[attr-defined]
+    is_known = windows.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+    return 1024 * kilobytes.value if is_known else math.inf  # some virtual machines do not tell
+
+
 def default_limit_gb() -> float:
-    """The machine's memory, up to MOST_GB. Windows does not tell it."""
-    if not hasattr(os, "sysconf"):
-        return MOST_GB
-    return min(MOST_GB, round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9, 1))
+    return round(min(MOST_GB, machine_bytes() / 1e9), 1)
 
 
 def values_per_image(tensor: tf.Tensor) -> int:

@@ -1,5 +1,6 @@
 """The devices that there are, and what the Session loop asks of one."""
 
+import platform
 import shutil
 from collections.abc import Callable
 
@@ -18,11 +19,16 @@ def gpu_names() -> list[str]:
     return [each.get("device_name", "unnamed") for each in details]
 
 
-def make_gpus_exact() -> None:
-    """Both switches hold for the whole process, so one without a GPU is left as it is."""
+def turn_off_tf32() -> None:
+    """TF32 keeps 10 bits of 23. The switch holds for the whole process, so only a GPU sets it."""
     if gpu_names():
-        tf.config.experimental.enable_tensor_float_32_execution(False)  # it keeps 10 bits of 23
-        tf2.config.experimental.enable_op_determinism()  # or a resumed run would drift
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def ask_for_determinism() -> None:
+    """It makes every unseeded random op in the process raise, so only a command may ask."""
+    if gpu_names():
+        tf2.config.experimental.enable_op_determinism()
 
 
 def describe_devices(count: int) -> str:
@@ -33,6 +39,8 @@ def describe_devices(count: int) -> str:
     cpu = "the CPU" if count == 1 else f"{count} logical devices of the CPU"
     if shutil.which("nvidia-smi"):
         advice = "TF_CPP_MIN_LOG_LEVEL=0 shows why"
+        if platform.system() == "Windows":
+            advice = "on Windows it can use one only inside WSL 2"
         return f"{cpu}; NVIDIA's driver is here, but TensorFlow sees no GPU; {advice}"
     return f"{cpu}; TensorFlow sees no GPU"
 

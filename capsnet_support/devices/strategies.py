@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from capsnet_support.devices.cluster import Cluster
-from capsnet_support.devices.one_device import Strategy, gpu_names, make_gpus_exact
+from capsnet_support.devices.one_device import Strategy, gpu_names, turn_off_tf32
 from capsnet_support.devices.replicas import Replicas
 from capsnet_support.messages import CapsNetError
 from capsnet_support.tf1 import tf
@@ -67,7 +67,7 @@ def chosen_strategy(devices: int, join_cluster: bool) -> Iterator[Strategy]:
     if not (isinstance(devices, int | float | np.number) and devices in range(1, most + 1)):
         where = f"{gpus} visible GPUs" if gpus else "a worker's CPU" if workers else "a CPU"
         raise CapsNetError(f"--devices must be from 1 to {most} on {where}, not {devices}")
-    make_gpus_exact()
+    turn_off_tf32()
     if workers:
         cluster = Cluster(int(devices), *workers)
         with cluster.together():

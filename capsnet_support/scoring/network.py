@@ -17,7 +17,7 @@ from capsnet_support.checkpoint import read
 from capsnet_support.data.dataset import Split
 from capsnet_support.data.inputs import as_input, as_network_pixels
 from capsnet_support.data.loading import load_data
-from capsnet_support.devices.one_device import make_gpus_exact
+from capsnet_support.devices.one_device import turn_off_tf32
 from capsnet_support.messages import CapsNetError, note
 from capsnet_support.model.backbone import frozen_features
 from capsnet_support.model.layers import training_flag
@@ -200,7 +200,7 @@ class Trained:
         if batch_size is not None:
             run = replace(run, settings=replace(run.settings, batch_size=batch_size))
         settings, fast = replace(run.settings, bfloat16=False), run.settings.is_fast(fast)
-        make_gpus_exact()
+        turn_off_tf32()
         with tf.Graph().as_default():
             if not can_train:
                 training_flag(fixed=False)

@@ -10,7 +10,7 @@ import capsnet
 from capsnet_support.arrays import Array
 from capsnet_support.attaching.parts import training_feed
 from capsnet_support.checkpoint.read import Weights, assign
-from capsnet_support.devices.one_device import gpu_names, make_gpus_exact
+from capsnet_support.devices.one_device import gpu_names, turn_off_tf32
 from capsnet_support.messages import CapsNetError, say
 from capsnet_support.model.layers import plain_ops
 from capsnet_support.settings import DEEP, Settings
@@ -83,7 +83,7 @@ def compare(found: Weights, again: Weights, expected: Weights) -> tuple[bool, st
 
 
 def run(options: argparse.Namespace) -> None:
-    make_gpus_exact()
+    turn_off_tf32()
     devices = {"/CPU:0": "CPU"}
     devices |= {f"/GPU:{index}": f"GPU {index} ({name})" for index, name in enumerate(gpu_names())}
     say(f"TensorFlow {tf.__version__}; relative errors against the plain graph on the CPU")

@@ -1,4 +1,5 @@
 import json
+import sys
 from unittest import mock
 
 import numpy as np
@@ -15,6 +16,7 @@ import capsnet
 from capsnet import tf
 from capsnet_support.devices import one_device as devices
 from capsnet_support.devices.strategies import read_cluster
+from capsnet_support.tf1 import tf2
 from capsnet_tools.commands import check
 
 
@@ -140,10 +142,12 @@ def test_gpus_are_named_and_a_driver_without_one_is_pointed_out(monkeypatch):
     monkeypatch.setattr(devices, "gpu_names", list)
     with mock.patch("shutil.which", return_value="nvidia-smi"):
         assert "driver is here, but TensorFlow sees no GPU" in devices.describe_devices(1)
+        with mock.patch("platform.system", return_value="Windows"):
+            assert "only inside WSL 2" in devices.describe_devices(1)
 
 
 @pytest.mark.slow
-def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_path):
+def test_with_a_gpu_only_a_command_line_turns_determinism_on(monkeypatch, cli, tiny, tmp_path):
     from tensorflow.python.framework import config
 
     def switches():
@@ -153,18 +157,22 @@ def test_only_a_gpu_turns_tf32_off_and_determinism_on(monkeypatch, tiny, tmp_pat
         gain = capsnet.variable("gain", [], tf.random_uniform_initializer(1, 2))
         return capsnet.route_without_predictions(gain * caps1_output, W, rounds)
 
-    monkeypatch.setattr(devices, "gpu_names", list)
-    before = switches()
-    devices.make_gpus_exact()
-    assert switches() == before
+    monkeypatch.setattr(sys, "argv", ["capsnet.py", "shapes"])
+    assert capsnet.main() == 0 and switches() == (True, False)
     monkeypatch.setattr(devices, "gpu_names", lambda: ["T4"])
     try:
-        for max_steps in (0, 1):  # determinism refuses a random op unless its graph has a seed
-            capsnet.fit(tiny, "deep", checkpoint=tmp_path, max_steps=max_steps, routing=unseeded)
-        assert switches() == (False, True)
+        capsnet.fit(tiny, "deep", checkpoint=tmp_path, max_steps=0, routing=unseeded)
+        cli("shapes").ok()
+        with capsnet.restore(tmp_path, routing=unseeded):
+            assert tf.random.normal([3]).shape == (3,)
+            assert sorted(tf2.data.Dataset.range(3).shuffle(3).as_numpy_iterator()) == [0, 1, 2]
+        assert switches() == (False, False)
+        assert capsnet.main() == 0 and switches() == (False, True)
+        # Determinism refuses a random op unless its graph has a seed.
+        capsnet.fit(tiny, "deep", checkpoint=tmp_path, max_steps=1, routing=unseeded)
     finally:
-        config.enable_tensor_float_32_execution(before[0])
-        (config.enable_op_determinism if before[1] else config.disable_op_determinism)()
+        config.enable_tensor_float_32_execution(True)
+        config.disable_op_determinism()
     assert run_file(tmp_path)["step"] == 1
 
 
