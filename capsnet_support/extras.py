@@ -8,12 +8,12 @@ from typing import TypeVar
 from capsnet_support.messages import CapsNetError
 
 MODULES = {  # of each extra in pyproject.toml
-    "pictures": ["PIL", "scipy", "tqdm", "pillow_heif", "huggingface_hub", "safetensors"],
+    "photos": ["PIL", "scipy", "tqdm", "pillow_heif", "huggingface_hub", "safetensors"],
     "report": ["matplotlib", "scipy"],
-    "onnx": ["tf2onnx"],
+    "onnx": ["tf2onnx", "onnxruntime"],
 }
-MODULES["pictures"] += ["rapidocr", "onnxruntime", "pypdfium2"]  # for reading pages
-MODULES["explore"] = [*MODULES["pictures"], "flask", "waitress"]
+MODULES["pictures"] = [*MODULES["photos"], "rapidocr", "onnxruntime", "pypdfium2"]
+MODULES["explore"] = [*MODULES["photos"], "flask", "waitress"]
 MODULES["publish"] = [*MODULES["explore"], *MODULES["onnx"]]
 Item = TypeVar("Item")
 

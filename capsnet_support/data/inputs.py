@@ -71,7 +71,7 @@ def as_network_pixels(images: Any, run: Run) -> Array:
 
 def pixels_for(source: Any, run: Run) -> Array:
     """A Pillow image, or the path of a picture, as a run's network takes it. A blank is black."""
-    require("pictures")
+    require("photos")
     from capsnet_support.pictures.decode import decoded, read_pages
     from capsnet_support.pictures.fit_to_network import Form
 

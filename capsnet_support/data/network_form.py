@@ -44,7 +44,7 @@ def as_mnist_digit(image: Array) -> Array:
     grey = np.rint(image[..., 0]).astype(np.uint8)
     if kinds.is_mnist_form(255 - grey):  # a plain negative needs no optional library
         return 255 - grey[..., None]
-    require("pictures")
+    require("photos")
     from capsnet_support.pictures import decode, fit_to_network
 
     digit = fit_to_network.Form(MNIST_SHAPE, "mnist").of(decode.as_picture(grey[..., None]))

@@ -85,7 +85,7 @@ def for_grid(positions: Array, rows: int, columns: int) -> Array:
 
 def read_backbone(path: str | Path | None, image_shape: ImageShape) -> Backbone:
     """From the user's file, or else from Hugging Face."""
-    require("pictures", "or train without the backbone, with --preset deep")
+    require("photos", "or train without the backbone, with --preset deep")
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 

@@ -69,7 +69,7 @@ def with_features(
 
 def featured(data: Dataset, network: Network, cache: FeatureCache, is_new: bool) -> Dataset:
     """The stem of a new run also learns the training features' mean and spread."""
-    require("pictures")
+    require("photos")
     # A feature's last digits depend on its batch, so a resumed run repeats the probes' batches.
     if network.run.probe_accuracies:
         with_features(probed_images(data.train), network, cache)

@@ -166,7 +166,7 @@ def summary(arrays: dict[str, Array], means: list[str], options: argparse.Namesp
 
 
 def run(options: argparse.Namespace) -> None:
-    require("pictures")
+    require("photos")
     from capsnet_tools.importers.clips import tag_clips
     from capsnet_tools.importers.relatives import related_groups, without_contradictions
 
