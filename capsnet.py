@@ -1,8 +1,6 @@
 """A capsule network for MNIST, in the style of TensorFlow 1, that computes what the article does.
 
-    python capsnet.py train    train, or go on, and keep the checkpoint that validates best
-    python capsnet.py eval     score that checkpoint on the test images
-
+`python capsnet.py train` keeps the checkpoint that validates best, and `eval` tests that one.
 It needs only tensorflow and numpy. Pasted into a notebook, call train() and then evaluate().
 B is the number of images, i counts the 1152 primary capsules, and j the 10 class capsules.
 """
@@ -15,6 +13,7 @@ import json
 import math
 import os
 import platform
+import ssl
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +24,8 @@ import numpy as np
 
 if platform.machine() in ("x86_64", "AMD64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # quicker matmuls
+if not ssl.create_default_context().get_ca_certs():  # python.org's Python on a Mac has none
+    os.environ["SSL_CERT_FILE"] = importlib.import_module("certifi").where()  # for the download
 with contextlib.ExitStack() as loading:  # hide the notices that TensorFlow prints as it loads
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3" and sys.__stderr__:
         loading.callback(os.dup2, os.dup(2), 2)
@@ -39,7 +40,6 @@ caps_1_dims = 8
 conv1_params = dict(filters=256, kernel_size=9, strides=1, padding="valid", activation=tf.nn.relu)
 conv2_params = dict(filters=caps_1_maps * caps_1_dims, kernel_size=9, strides=2, padding="valid",
                     activation=tf.nn.relu)  # fmt: skip
-
 caps2_n_caps = 10  # a capsule for each class
 caps2_n_dims = 16
 init_sigma = 0.01

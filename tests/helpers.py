@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import json
 import os
+import re
 import resource
 import struct
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ SCRIPT = ROOT / "capsnet.py"
 NARROW = ROOT / "tests" / "narrow.py"
 OWN_PARTS = ROOT / "tests" / "own_parts.py"
 DIGITS = ROOT / "data" / "mnist_5k.npz"
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/*.md")])
 ARTICLE_RECORD = json.loads((ROOT / "tests" / "article_tf115.json").read_text())
 AWKWARD_NAMES = ["<b>$x^$ & co", "=1+1", "thé, vert"]
 TINY_FLAGS = ["--preset=article", "--epochs=2", "--batch-size=7"]
@@ -64,6 +66,10 @@ def edited(*changes):
         assert text.count(old) == 1, old
         text = text.replace(old, new)
     return text
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def some_digits(digits, each, side=28, labels=range(10), colour=False, part="train"):

@@ -10,7 +10,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from helpers import ROOT, run_file
+from helpers import PAGES, ROOT, run_file
 
 import capsnet
 from capsnet import tf
@@ -26,8 +26,7 @@ EVERY_AUGMENTATION = {"shift": 3, "warp": 2.0, "elastic": 1.5, "flip": True, "er
 
 
 def test_every_name_that_the_docs_show_is_there():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/README.md")]
-    text = "".join(page.read_text("utf-8") for page in pages if page.name != "changelog.md")
+    text = "".join(page.read_text("utf-8") for page in PAGES if page.name != "changelog.md")
     shown = set(re.findall(r"(?<![/.\w])capsnet\.(?!py\b|onnx|tflite|mxnet)([a-zA-Z]\w*)", text))
     assert {"fit", "restore", "keep"} <= shown
     shown |= {"input_images", "input_labels", "accuracy", "training_flag", "safe_norm", "conv2d"}
