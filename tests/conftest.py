@@ -5,7 +5,7 @@ import shutil
 import narrow
 import numpy as np
 import pytest
-from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result, edited
+from helpers import AWKWARD_NAMES, DIGITS, OWN_PARTS, ROOT, TINY_FLAGS, Result, edited, some_digits
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -141,6 +141,17 @@ def tiny_arrays(digits):
 def tiny(tiny_arrays, tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "tiny.npz"
     np.savez(path, **tiny_arrays)
+    return path
+
+
+@pytest.fixture(scope="session")
+def three_digits(digits, tmp_path_factory):
+    """Enough to learn from in a few steps. 0, 1 and 4 are labelled 1, 2 and 0, to be new to all."""
+    arrays = {}
+    for part, each in (("train", 150), ("test", 50)):
+        images, labels = some_digits(digits, each, labels=[0, 1, 4], part=part)
+        arrays |= {f"x_{part}": images, f"y_{part}": (labels + 1) % 5}
+    np.savez(path := tmp_path_factory.mktemp("data") / "three.npz", **arrays)
     return path
 
 

@@ -4,13 +4,14 @@ python keras_checks.py FOLDER      test_keras_layers.py writes FOLDER. This need
 """
 
 import sys
+import unittest
 from pathlib import Path
 
 import keras
 import numpy as np
 from keras.ops import convert_to_numpy as as_array
 
-from capsnet_tools.keras_layers import ClassCapsules, Lengths, MarginLoss, PrimaryCapsules
+from capsnet_tools.keras_layers import ClassCapsules, Lengths, MarginLoss, PrimaryCapsules, squash
 
 NAMES = "conv1/kernel", "conv1/bias", "conv2/kernel", "conv2/bias", "W"
 
@@ -66,6 +67,45 @@ def check_saving(script, folder):
     assert (loaded.loss.m_plus, loaded.loss.lambda_) == (0.7, 0.25)
 
 
+def check_labels():
+    """By hand: lengths of 0.7 and 0.3 cost 0.2² where present, and half of 0.2² where absent."""
+    lengths = np.array([[0.7], [0.3]], "float32")
+    for labels in ([1, 0], [[1], [0]]):
+        assert_close(MarginLoss(sparse=False)(np.array(labels), lengths), np.float32(0.03), "one")
+    refused = unittest.TestCase().assertRaisesRegex
+    with refused(ValueError, "one capsule needs sparse=False"):
+        MarginLoss()(np.array([1, 0]), lengths)
+    for sparse, label in ((True, 3), (True, -1), (True, 0.5), (False, [0, 2, 0])):
+        model = keras.Sequential([keras.Input((4, 2)), ClassCapsules(3), Lengths()])
+        model.compile("sgd", MarginLoss(sparse=sparse))
+        with refused(Exception, "a label is out of range"):
+            model.train_on_batch(np.ones((1, 4, 2)), np.array([label]))
+
+
+def check_16_bits():
+    """Squared, these lengths are 0 and infinite in 16 bits."""
+    for length in (0.005, 500):
+        s = keras.ops.convert_to_tensor([[0.6 * length, 0.8 * length]], "float16")
+        found = as_array(Lengths(dtype="mixed_float16")(squash(s)))
+        expected = np.hypot(length**2 / (1 + length**2), 1e-7**0.5)
+        assert found.dtype == "float32"
+        np.testing.assert_allclose(found, expected, rtol=1e-3)
+        np.testing.assert_allclose(
+            as_array(squash(s))[0, 1], 0.8 * length**2 / (1 + length**2), rtol=0.01
+        )
+
+
+def check_frames(script):
+    model, frames = new_model(script), np.stack([script["X"], script["X"][::-1]], axis=1)
+    each_frame = keras.Sequential(
+        [keras.Input(frames.shape[1:]), *map(keras.layers.TimeDistributed, model.layers)]
+    )
+    assert each_frame.output_shape == (None, 2, 5)
+    assert_close(each_frame(frames)[:, 1], script["y_proba"][::-1], "TimeDistributed")
+    labels = np.stack([script["y"], script["y"][::-1]], axis=1)
+    assert_close(MarginLoss()(labels, each_frame(frames)), script["margin_loss"], "frames' loss")
+
+
 def check_in_a_torch_module(script):
     import torch
 
@@ -91,6 +131,9 @@ def check(folder):
         script = dict(np.load(folder / path))
         check_outputs_and_gradients(script)
     check_saving(script, folder)
+    check_labels()
+    check_16_bits()
+    check_frames(script)
     if keras.backend.backend() == "torch":
         check_in_a_torch_module(script)
     exported, expected = keras.saving.load_model(folder / "run.keras"), np.load(folder / "run.npz")

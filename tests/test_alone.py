@@ -23,6 +23,7 @@ from helpers import (
     Result,
     article_images,
     article_weights,
+    code_blocks,
     cut,
     edited,
     run_file,
@@ -132,6 +133,16 @@ def test_a_copy_trains_and_scores_in_an_empty_folder(data, arrays, tmp_path):
     found = scores_in(homework("eval").ok().out)
     assert found == (pytest.approx(accuracy, abs=1e-4), pytest.approx(expected["loss"], abs=1e-5))
     homework("train", "--fast").refused("--fast needs the whole project")
+
+
+@pytest.mark.slow
+def test_the_pages_notebook_cell_learns(digits, tmp_path, monkeypatch, capfd):
+    mnist = [(digits[f"x_{part}"], digits[f"y_{part}"]) for part in ("train", "test")]
+    monkeypatch.setattr(tf.keras.datasets.mnist, "load_data", lambda: mnist)
+    monkeypatch.chdir(tmp_path)
+    exec(code_blocks("docs/alone.md", "python")[0], vars(pasted()))
+    accuracy, _ = scores_in(capfd.readouterr().out.splitlines()[-1] + "\n")
+    assert accuracy > 0.6
 
 
 def test_replay_of_the_listing_on_tensorflow_1(digits):

@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 import signal
 import sys
 import time
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from helpers import AWKWARD_NAMES, ROOT, outcome, run_file, saved_arrays
+from helpers import AWKWARD_NAMES, ROOT, code_blocks, outcome, run_file, saved_arrays
 
 import capsnet
 from capsnet import CapsNetError, tf
@@ -261,14 +260,14 @@ def test_the_loop_augments_and_masks_by_label_in_training_only(tiny, tmp_path):
     assert which(row["val_loss"], *validation) == [False, True]
 
 
-def test_the_docs_page_runs(tiny, tiny_arrays, tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+@pytest.mark.slow
+def test_the_docs_page_learns(digits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("data").mkdir()
-    Path("data/mnist_5k.npz").symlink_to(tiny)
+    Path("data").symlink_to(ROOT / "data")
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["lengths"].shape == (len(tiny_arrays["x_test"]), 3)
+    exec("\n".join(code_blocks("docs/python.md", "python")), names)
+    assert names["lengths"].shape == (1000, 10)
+    assert np.mean(np.array(names["names"]) == digits["y_test"].astype(str)) > 0.85
     assert run_file(tmp_path / "checkpoints" / "mine")["settings"]["stem"] == "deep"
 
 

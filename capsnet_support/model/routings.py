@@ -21,6 +21,7 @@ Activated = tuple[tf.Tensor, tf.Tensor]  # the capsules, and their activations, 
 Routed: TypeAlias = tf.Tensor | Activated
 Routing = Callable[[tf.Tensor, tf.Variable, int], Routed]
 TINY = 1e-12  # keeps a division or a logarithm finite
+FURTHER_LAYERS = "capsnet/further layers"  # a graph's collection of each capsule_layer's W
 ZEROS, ONES = tf.zeros_initializer(), tf.ones_initializer()
 
 
@@ -246,5 +247,6 @@ def capsule_layer(
     W_init = tf.random_normal_initializer(stddev=stddev, seed=seed_of(name))
     with tf.variable_scope(name, auxiliary_name_scope=False), tf.name_scope(name) as scope:
         W = variable("W", [1, n_inputs, capsules, dims, input_dims], W_init)
+        tf.add_to_collection(FURTHER_LAYERS, W)
         outputs = as_class_capsules(routing(inputs, W, rounds), W)
         return keep(tf.reshape(outputs, [-1, capsules, dims], name=scope))

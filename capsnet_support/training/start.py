@@ -16,6 +16,7 @@ from capsnet_support.data.dataset import Dataset, seen_hashes
 from capsnet_support.devices.one_device import Strategy
 from capsnet_support.files import exclusive_use
 from capsnet_support.messages import CapsNetError, flag, note, say
+from capsnet_support.model.routings import FURTHER_LAYERS
 from capsnet_support.run import Run
 from capsnet_support.scoring.network import as_lone_run, lone_changes
 from capsnet_support.settings import CONSTANTS, Settings, edits_since
@@ -48,6 +49,7 @@ class Start:
 
     def take_weights(self, session: tf.Session, tensors: Tensors) -> None:
         """Give each layer the starting weights, if all of its own fit."""
+        lengthen_primary_capsules(session, self.options.script.copy().caps_1_dims)
         weights, variables = self.weights, tf.global_variables()
         if self.has_new_classes:  # these have a part for each class, even if as many as before
             masked = tensors["decoder_input"]
@@ -71,6 +73,16 @@ class Start:
             kept = ", ".join({layer(each): None for each in taken if each.trainable})
             afresh = f"; starting afresh: {', '.join(fresh)}" if fresh else ""
             say(f"Kept from {self.run.init_from}: {kept or 'nothing'}{afresh}")
+
+
+def lengthen_primary_capsules(session: tf.Session, dims: int) -> None:
+    """The article's start so short that the squash of a further layer would leave no gradient.
+
+    With biases of length 1, they start at about a half.
+    """
+    for each in tf.global_variables():
+        if each.op.name == "conv2/bias" and tf.get_collection(FURTHER_LAYERS):
+            read.assign(session, [each], {each.op.name: np.full(each.shape, dims**-0.5)})
 
 
 def settings_to_resume(options: TrainOptions, run: Run) -> Settings:

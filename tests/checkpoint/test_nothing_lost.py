@@ -250,6 +250,7 @@ def test_a_save_survives_an_unflushable_folder_and_a_locked_history(cli, stopped
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", files_only)
         patch.setattr(os, "replace", unless_open_in_a_spreadsheet)
+        patch.setattr("capsnet_support.files.PAUSES", [0])
         cli("train", "--checkpoint", stopped).ok()
         assert run_file(stopped)["latest"] == "latest-6"
     cli("train", "--checkpoint", stopped).ok()

@@ -281,12 +281,13 @@ def test_the_page_leads_from_a_function_to_a_table_a_report_and_onnx(
 
 @pytest.mark.slow
 def test_the_pages_python_compares_a_further_layer_and_larger_capsules(
-    tiny, tmp_path, monkeypatch, untimed
+    three_digits, tmp_path, monkeypatch, untimed
 ):
     monkeypatch.chdir(tmp_path)
     names = {}
-    code = "".join(PYTHON_BLOCKS[1:3]).replace('"mnist-5k"', repr(str(tiny)))
-    exec(code.replace('"deep"', '"tuned"'), names)
+    code = "".join(PYTHON_BLOCKS[1:3]).replace('"mnist-5k"', repr(str(three_digits)))
+    exec(code.replace("epochs=1, seeds=2", "epochs=3, batch_size=20, seeds=1"), names)
+    assert all(row["Test error, %"] < 10 for row in names["rows"])
     assert names["measures"]["Entropy"] == pytest.approx(np.log(3), abs=0.01)
     plain, deeper, wider = (row["Parameters"] for row in names["rows"])
     inputs = saved_arrays(Path("checkpoints/layers/dynamic/seed-42"), "best")["W"].shape[1]
@@ -312,3 +313,13 @@ def test_the_pages_convolutional_layer_routes_each_window_with_the_same_matrices
         window = grid[image, row : row + 3, column : column + 3].reshape(-1, 8)
         routed = found.reshape(2, 3, 3, 8, 12)[image, row, column]
         np.testing.assert_allclose(routed, reference.route(window, W, 2), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("full_depth")
+def test_the_pages_convolutional_layer_learns(three_digits, tmp_path):
+    (parts := tmp_path / "parts.py").write_text(PYTHON_BLOCKS[3])
+    run = capsnet.fit(
+        three_digits, "deep", checkpoint=tmp_path, parts=parts, epochs=2, batch_size=20
+    )
+    assert run.history[-1]["val_accuracy"] > 0.9

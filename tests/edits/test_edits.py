@@ -416,10 +416,10 @@ def test_the_pages_commands_run_and_each_edit_is_noticed(edit, cli, tiny, tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [4, 5])
-def test_dropout_and_a_second_layer_learn(number, edit, cli, tmp_path, monkeypatch, full_size):
+@pytest.mark.parametrize("number", range(6))
+def test_each_of_the_pages_networks_learns(number, edit, cli, tmp_path, monkeypatch, full_size):
     monkeypatch.chdir(tmp_path)
-    change, (_, train, score) = steps_of_the_page()[number]
+    change, (*_, train, score) = steps_of_the_page()[number]
     edit(change, narrowed={})
     cli(*train, "--epochs=1").ok()
     assert cli(*score, "--json").json()["accuracy"] > 0.9

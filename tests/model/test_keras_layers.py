@@ -1,16 +1,18 @@
 """The Keras layers and their export, against the script."""
 
 import os
+import re
 import subprocess
 
+import keras
 import keras_checks
 import numpy as np
 import pytest
-from helpers import some_digits
+from helpers import ROOT, code_blocks, some_digits
 
 import capsnet
 from capsnet import tf
-from capsnet_tools.keras_layers import MarginLoss
+from capsnet_tools.keras_layers import ClassCapsules, Lengths, MarginLoss, PrimaryCapsules
 
 
 def computed_by_the_script(digits, rounds):
@@ -61,6 +63,74 @@ def test_on_another_backend_without_tensorflow(folder):
 def test_labels_of_the_other_form_are_refused(sparse, shape):
     with pytest.raises(ValueError, match=f"sparse={sparse}"):
         MarginLoss(sparse=sparse)(np.zeros(shape), np.zeros((3, 3)))
+
+
+def test_under_xla_a_label_out_of_range_shows_in_the_loss_and_harms_no_weight():
+    model = keras.Sequential([keras.Input((4, 2)), ClassCapsules(3), Lengths()])
+    model.compile("sgd", MarginLoss(), jit_compile=True)
+    before = model.get_weights()
+    assert np.isnan(model.train_on_batch(np.ones((1, 4, 2)), np.array([3])))
+    np.testing.assert_array_equal(model.get_weights(), before)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "words"),
+    [
+        ((None, None, 1), [PrimaryCapsules, ClassCapsules], "fixed sizes"),
+        ((None, 8), [ClassCapsules], "pad the sequences"),
+        ((50, 8), [PrimaryCapsules], r"Activation\(squash\)"),
+        ((7, 7, 64), [ClassCapsules], "Make capsules with PrimaryCapsules"),
+    ],
+)
+def test_an_input_that_cannot_work_is_told_what_to_do(shape, layers, words):
+    with pytest.raises(ValueError, match=words):
+        keras.Sequential([keras.Input(shape), *(layer() for layer in layers)])
+
+
+def test_a_model_saved_by_an_earlier_release_gives_the_same_answers():
+    model = keras.saving.load_model(ROOT / "tests" / "released" / "layers.keras")
+    assert model.layers[1].stddev == 0.01
+    recorded = [0.90759975, 0.94917065, 0.83324289]
+    np.testing.assert_allclose(model(np.eye(6)[None, ..., None]), [recorded], rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("maps", "strides", "hidden", "policy"),
+    [
+        (2, 4, 0, "float32"),  # 32 capsules
+        (32, 2, 0, "float32"),  # 1,568
+        (66, 1, 0, "float32"),  # 12,936
+        (4, 2, 1, "float32"),
+        (4, 2, 2, "float32"),
+        (32, 2, 2, "float32"),
+        (2, 4, 1, "mixed_float16"),
+    ],
+)
+def test_the_layers_learn_with_their_defaults(maps, strides, hidden, policy, three_digits):
+    data = np.load(three_digits)
+    keras.utils.set_random_seed(0)
+    keras.config.set_dtype_policy(policy)
+    try:
+        stem = [keras.layers.Conv2D(8, 9, activation="relu"), PrimaryCapsules(maps, 8, 7, strides)]
+        layers = [*stem, *(ClassCapsules(8, 8) for _ in range(hidden)), ClassCapsules(3, 8)]
+        model = keras.Sequential([keras.Input((28, 28, 1)), *layers, Lengths()])
+        model.compile("adam", MarginLoss())
+    finally:
+        keras.config.set_dtype_policy("float32")
+    model.fit(data["x_train"][..., None] / 255, data["y_train"], batch_size=10, verbose=0)
+    answers = model.predict(data["x_test"][..., None] / 255, verbose=0).argmax(axis=1)
+    assert (answers == data["y_test"]).mean() > 0.85
+
+
+@pytest.mark.slow
+def test_the_pages_examples_learn(tmp_path, monkeypatch, capfd, full_size):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    keras.utils.set_random_seed(0)
+    exec("".join(code_blocks("docs/keras.md", "python")[:3]), {})
+    scores = re.findall(r"Test accuracy: (.*)%", capfd.readouterr().out)
+    assert len(scores) == 3 and min(map(float, scores)) > 85 and float(scores[0]) > 90
 
 
 @pytest.mark.slow

@@ -173,6 +173,7 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
 
     report = Path("report/report.html").read_text("utf-8")
     wrong = [row["file"] for row in rows_of("answers.csv") if row["label"] != row["answer"]]
+    assert all("odd" in name for name in wrong), wrong
     assert wrong and all(name in report for name in wrong)
     assert re.findall("<h2>(.*)</h2>", report)[2:] == [
         "The most confident mistakes", "Where the network looks", "What the routing does",
@@ -183,6 +184,7 @@ def test_the_page_leads_from_a_folder_to_a_table_the_mistakes_and_onnx(
     results = json.loads(Path("checkpoints/pets-folds/results.json").read_text())
     _, table, *_ = results["tables"].values()  # the validation errors come first
     assert [row["Network"] for row in table] == ["dynamic", "baseline", "linear", "pixels"]
+    assert all(row["AUC, %"] > 70 for row in table), table  # a fifth of the red ones are green
     for row in table:
         own = [
             r

@@ -172,6 +172,21 @@ def test_further_layers_have_their_own_variables_and_route_as_the_paper_does():
     assert 0.5 < reference.length(found).mean() < 0.9  # neither faded nor saturated
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("preset", ["article", "paper", "deep"])
+def test_further_layers_learn_on_each_stem(preset, layers, three_digits, tmp_path):
+    def stacked(X, settings, fast, is_training):
+        capsules = capsnet.primary_capsules(X, settings, fast, is_training)
+        for number in range(layers):
+            capsules = capsnet.capsule_layer(capsules, 16, 12, f"further{number}")
+        return capsules
+
+    options = {"epochs": 3, "batch_size": 20, "fast": True, "primary_capsules": stacked}
+    run = capsnet.fit(three_digits, preset, checkpoint=tmp_path, **options)
+    assert run.history[-1]["val_accuracy"] > 0.85
+
+
 @pytest.mark.parametrize("name", ROUTING_NAMES)
 def test_no_routing_starts_saturated_at_the_deep_presets_sizes(name):
     rng = np.random.RandomState(0)

@@ -74,13 +74,21 @@ def test_the_readers_own_command_trains_on_digits_and_on_non_digits(digits, tmp_
     examples = make_examples(Split(x[..., None], y), 400, seed=0)
     assert 0.3 < (examples.labels == NO_DIGIT).mean() < 0.6
     with capsnet.restore("pretrained-deep", fast=True) as network:  # it has seen none of them
-        answers = network.predict(examples.pixels).lengths.argmax(axis=1)
+        lengths = network.predict(examples.pixels).lengths
+    answers, before = (
+        lengths.argmax(axis=1),
+        lengths[examples.labels == NO_DIGIT].max(axis=1).mean(),
+    )
     assert (answers == examples.labels)[examples.labels != NO_DIGIT].mean() > 0.8
 
     np.savez(tmp_path / "few.npz", x_train=x, y_train=y)
     monkeypatch.setattr(reader_training, "VALIDATIONS", 1)
-    flags = [f"--data={tmp_path / 'few.npz'}", f"--checkpoint={tmp_path}", "--steps=1"]
+    flags = [f"--data={tmp_path / 'few.npz'}", f"--checkpoint={tmp_path}", "--steps=20"]
     assert reader_training.main(flags) == 0
+    others = examples[np.flatnonzero(examples.labels == NO_DIGIT)]
+    with capsnet.restore(tmp_path, fast=True) as network:
+        after = network.predict(others.pixels).lengths.max(axis=1).mean()
+    assert after < before - 0.1, (before, after)
     assert run_file(tmp_path)["parts"] == run_file(ROOT / "checkpoints/pretrained-reader")["parts"]
 
 
