@@ -32,6 +32,10 @@ SETTLED = """async () => {
       await new Promise((resume) => setTimeout(resume, 5));
     }
 }"""
+CHOSEN = """async (key) => {
+    await new Promise((resume) => setTimeout(resume, 150)); // the address follows after a pause
+    return new URLSearchParams(location.hash.slice(1)).get(key);
+}"""
 # The page's own modules, for the image in its address.
 CURRENT_PASS = """
     const [{ Pass }, { chosenImage }, { chosenLabels }] = await Promise.all(
@@ -89,9 +93,9 @@ def serving_files(site):
 
 
 @contextlib.contextmanager
-def opened(browser, address, choices="view=overview", size=(1366, 650)):
+def opened(browser, address, choices="view=overview", size=(1366, 650), **options):
     """The test fails if the page throws, or asks for anything outside its own folder."""
-    with browser.new_context(viewport={"width": size[0], "height": size[1]}) as context:
+    with browser.new_context(viewport={"width": size[0], "height": size[1]}, **options) as context:
         faults = []
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("request", lambda r: r.url.startswith(address) or faults.append(r.url))

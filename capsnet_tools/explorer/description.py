@@ -1,5 +1,6 @@
 """All that the page must know of a network, and that is the same for every image."""
 
+import inspect
 import math
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 import capsnet
 from capsnet_support.arrays import Array
+from capsnet_support.attaching.parts import Parts
 from capsnet_support.data.dataset import Split
 from capsnet_support.messages import printable
 from capsnet_support.model import backbone, deep_stem
@@ -14,6 +16,7 @@ from capsnet_support.model.sizes import drawn_shape
 from capsnet_support.pictures.kinds import LEAST_KEPT
 from capsnet_support.run import PAIRS
 from capsnet_support.scoring.network import Network
+from capsnet_support.tf1 import depends_on
 from capsnet_tools.explorer.images import as_text, bundled_examples, centres_digits, read_picture
 from capsnet_tools.explorer.model import Explored
 from capsnet_tools.explorer.source_lines import lines_of_constants, source_of_tensor
@@ -73,10 +76,21 @@ def stage_record(stage: Stage, network: Network) -> Json:
     }
 
 
+def places_of(parts: Parts) -> dict[str, str]:
+    """A part is often named for its role, so its file says more."""
+    places = {}
+    for role, name in parts.names().items():
+        code = getattr(inspect.unwrap(getattr(parts, role)), "__code__", None)
+        places[role] = f"{name}() in {printable(Path(code.co_filename).name)}" if code else name
+    return places
+
+
 def describe(model: Explored, own_examples: Split | None, picture: Path | None) -> Json:
     """The page begins with `picture`. Without examples of its own, a run gets the bundled ones."""
     network, run, settings = model.network, model.network.run, model.network.run.settings
-    parts, examples = network.parts.names(), own_examples or bundled_examples(run)
+    parts, examples = places_of(network.parts), own_examples or bundled_examples(run)
+    tensors = network.tensors
+    alpha = settings.alpha(tensors["X_flat"].shape[1])
     return {
         "name": printable(model.name),
         "step": model.step,
@@ -97,7 +111,7 @@ def describe(model: Explored, own_examples: Split | None, picture: Path | None) 
         "stages": {name: stage_record(stage, network) for name, stage in model.stages.items()},
         "weights": {name: each.shape for name, each in model.weights.items()},
         "grid": grid_of(network),
-        "drawnShape": drawn_shape(network.tensors),
+        "drawnShape": drawn_shape(tensors),
         "namesCouplings": shows_couplings(network),
         "squashCurve": squash_curve(network),
         "costCurves": cost_curves(network),
@@ -111,7 +125,8 @@ def describe(model: Explored, own_examples: Split | None, picture: Path | None) 
         "trainedParts": run.parts,
         "initSigma": settings.w_stddev,
         "margins": [capsnet.m_plus, capsnet.m_minus, capsnet.lambda_],
-        "alpha": settings.alpha(network.tensors["X_flat"].shape[1]),
+        "alpha": alpha,
+        "lossHasDrawing": bool(alpha) and depends_on(tensors["loss"], tensors["decoder_output"]),
         "normalisingEpsilon": deep_stem.EPSILON,
         "featureScale": backbone.SCALE,
         "featureOffset": backbone.OFFSET,

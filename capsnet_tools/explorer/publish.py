@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import shutil
 import subprocess
 import tarfile
@@ -32,6 +33,7 @@ RUNTIME_FILES = {  # many servers do not know .mjs for JavaScript, and a browser
 }
 LICENCES = ("LICENSE", "ThirdPartyNotices.txt")  # the Python package has them, and npm's does not
 WEIGHTS_FILE = "weights.bin"
+PART_BYTES = 20_000_000  # GitHub's upload page takes files of up to 25 MB
 PAGE = Path(__file__).with_name("static")
 
 
@@ -64,6 +66,14 @@ def write_weights(weights: dict[str, Array], path: Path) -> dict[str, int]:
             offsets[name] = file.tell()
             file.write(values.astype("<f4").tobytes())
     return offsets
+
+
+def split_into_parts(path: Path) -> None:
+    """The page joins them again, in the order of their names."""
+    with path.open("rb") as whole:
+        for number in range(math.ceil(path.stat().st_size / PART_BYTES)):
+            path.with_stem(f"{path.stem}-{number:03}").write_bytes(whole.read(PART_BYTES))
+    path.unlink()
 
 
 def cut_at(definition: tf.GraphDef, inputs: Tensors) -> None:
@@ -130,6 +140,7 @@ def write_models(model: Explored, folder: Path) -> dict[str, int]:
         path.write_bytes(converted.SerializeToString())
         inputs = random_inputs(stage)
         check_against_session(path, inputs, stage.run(model.network.session, inputs))
+    split_into_parts(folder / WEIGHTS_FILE)
     return offsets
 
 

@@ -1,6 +1,7 @@
 """The page with other networks than the default, and with other sizes."""
 
 import base64
+import re
 import shutil
 from dataclasses import replace
 from unittest import mock
@@ -25,6 +26,7 @@ def test_colour_three_rounds_and_awkward_names(browser, named_run):
     assert all(name in texts["routing"] and name in texts["loss"] for name in AWKWARD_NAMES)
     assert "has 3 rounds, where the article's has 2" in texts["routing"]
     assert "it draws black" in texts["decoder"]
+    assert "it draws black" in texts["The decoder draws it again"]
 
 
 def test_the_deep_stem_on_a_large_image(browser, wide_run):
@@ -48,8 +50,32 @@ def test_a_replaced_step_is_named_and_not_explained(browser, parts_run):
     assert {"hidden_capsules", "scores", "caps2_output", "loss"} <= unexplained
     assert not unexplained & {"conv1", "margin_loss", "stock_loss", "decoder_output"}
     for view in ("tiles", "prediction", "routing", "toy"):
-        assert "routing is mean_vote" in texts[view]
+        assert "routing is mean_vote() in own_parts.py" in texts[view]
     assert "own loss gives 10" in texts["loss"]
+
+
+def test_a_loss_without_the_drawing_is_not_said_to_have_one(browser, tiny, tmp_path):
+    parts = tmp_path / "margin.py"
+    parts.write_text("def loss(tensors, settings):\n    return tensors['margin_loss']\n")
+    capsnet.fit(tiny, "tuned", checkpoint=tmp_path / "run", max_steps=0, parts=parts)
+    _, texts = assert_explored(browser, tmp_path / "run", parts)
+    assert "loss() in margin.py" in texts["loss"] and "for the drawing" not in texts["loss"]
+    assert "has learned nothing" in texts["decoder"] and "training found" not in texts["decoder"]
+    assert "reconstruction_loss" not in texts["One number to lower"].split("Try:")[0]
+
+
+def test_tied_lengths_give_no_answer_and_a_server_that_is_back_is_followed(browser, tiny, tmp_path):
+    capsnet.fit(tiny, "article", checkpoint=tmp_path, max_steps=0, w_stddev=1e-4)
+    with serving(tmp_path) as address, opened(browser, address, "view=routing") as page:
+        assert page.inner_text("#answer") == "It has learned nothing yet"
+        assert "longest" not in page.inner_text("#movement")
+
+        page.route("**/api/**", lambda route: route.abort())
+        page.get_by_role("button", name="Clear").click()
+        expect(page.get_by_role("alert")).to_contain_text("has stopped")
+        page.unroute("**/api/**")
+        expect(page.locator("#answer")).to_have_text("Draw on it")
+        expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_published_routing_shows_its_couplings(browser, tiny, tmp_path):
@@ -65,6 +91,13 @@ def test_a_network_for_pairs_has_two_answers_and_two_labels(browser, full_depth)
         costs = 0.5 * np.maximum(0, lengths - 0.1) ** 2
         costs[[2, 7]] = np.maximum(0, 0.9 - lengths[[2, 7]]) ** 2
         assert loss[0] == pytest.approx(costs.sum(), rel=1e-4)
+
+        visit(page, "view=loss&second=2&drawing=")  # whose first label follows the answer
+        first, second = (page.get_by_label(f"True label {number}") for number in (1, 2))
+        for changed, other in ((second, first), (first, second)):
+            before = other.input_value()
+            changed.select_option(before)
+            assert settled(page) and other.input_value() == before
 
         # A 1 across a 0, each as a stroke of the pad.
         turns = np.linspace(0, 2 * np.pi, 20)
@@ -156,6 +189,10 @@ def test_other_sizes_give_the_shapes_that_build_graph_gives(browser, tiny_run):
             as_text = {k: " × ".join(map(str, v)) or "one number" for k, v in shapes.items()}
             assert shown == as_text
             assert f"{parameters:,} parameters" in totals
+            by_layer = re.findall(r"Parameters: (.*) = (.*)\.", page.inner_text("main"))
+            counts = [int(count.replace(",", "")) for _, count in by_layer]
+            assert [eval(formula.replace("×", "*")) for formula, _ in by_layer] == counts
+            assert sum(counts) == parameters
             amount, unit = totals.rstrip(".\n").split()[-2:]
             assert float(amount) * {"kB": 1e3, "MB": 1e6}[unit] == pytest.approx(memory, rel=6e-3)
     assert 3 <= refused <= 15

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import reference
 from explored import (
+    CHOSEN,
     VIEWS,
     assert_page_agrees,
     description,
@@ -21,9 +22,11 @@ from explored import (
 )
 from helpers import ROOT
 from narrow import full_size
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from playwright.sync_api import expect
 from scipy import ndimage
+from the_tour import take_the_tour
+from visitors import in_firefox, on_a_phone
 
 import capsnet
 from capsnet_tools.__main__ import main as tools_main
@@ -31,6 +34,7 @@ from capsnet_tools.__main__ import main as tools_main
 DIGIT = ROOT / "docs" / "images" / "digit.jpg"
 ONE = [(0.5, 0.15), (0.48, 0.85)]
 SEVEN = [(0.2, 0.2), (0.8, 0.2), (0.4, 0.9)]
+FOUR = [(0.3, 0.15), (0.15, 0.55), (0.7, 0.55)]  # with a one
 
 
 @pytest.fixture(
@@ -44,7 +48,8 @@ def address(request, browser, tmp_path_factory):
                 found = stack.enter_context(serving("pretrained"))
             else:
                 assert tools_main(["explore", "--publish", str(site)]) == 0
-                assert sum(path.stat().st_size for path in site.rglob("*")) < 60e6
+                sizes = [path.stat().st_size for path in site.rglob("*")]
+                assert sum(sizes) < 60e6 and max(sizes) < 25e6
                 found = stack.enter_context(serving_files(site))
         yield found
 
@@ -111,14 +116,14 @@ def test_the_views_show_those_numbers(page, network):
     image = image_on(page)
     visit(page, "view=tensor&tensor=caps2_predicted")
     page.get_by_label("primary capsule, as a number").fill("500")
-    settled(page).locator(".figures > figure > canvas").press("ArrowDown")
+    settled(page).locator(".figures > figure > canvas").press("ArrowRight")
     for name in ("caps2_predicted", "caps1_output_tile", "caps1_output", "conv1", "hidden1"):
         page.get_by_label("Tensor", exact=True).select_option(name)
         expect(settled(page).locator("#arithmetic h3")).to_contain_text(f"{name}[")
         *index, value = numbers_in(page.locator("#arithmetic h3").text_content().split("[")[1])
         assert value == pytest.approx(network.fetch(name, image)[tuple(map(int, index))], rel=1e-3)
         assert numbers_in(page.locator("#arithmetic td").last.text_content()) == [value]
-        assert not name.startswith("caps") or 500 <= index[1] < 532  # the chosen capsule stays
+        assert not name.startswith("caps") or index[1] == 500  # the chosen capsule stays
     visit(page, "view=tensor&tensor=conv2")
     assert page.locator("#arithmetic figcaption").all_text_contents() == [
         "window",
@@ -242,7 +247,9 @@ def test_a_bad_picture_gets_a_message_that_a_good_one_clears(page, address, tmp_
         (tmp_path / "blank.png", "no digit"),
     ]:
         chooser.set_input_files(path)
-        expect(page.get_by_role("alert")).to_contain_text(re.compile(words))
+        expect(page.get_by_role("alert")).to_contain_text(re.compile(f"{path.name}: .*({words})"))
+    draw(page, ONE)
+    assert page.get_by_role("alert").count() == 0
     drag = {
         "x": 600,
         "y": 300,
@@ -294,20 +301,191 @@ def test_a_faulty_address_gets_a_message_or_the_nearest_sense(page):
     expect(page.get_by_role("alert")).to_contain_text("cut short")
 
 
-def test_a_first_visit_gets_the_tour_whose_questions_have_the_articles_answers(browser, address):
-    answers = ["20×20", "6×6", "1,152", "B × 1152 × 10 × 16 × 1"]
-    with opened(browser, address, "") as page:
-        for number in range(1, 17):
-            expect(page.locator("#tour")).to_contain_text(f"{number} of 16")
-            if page.locator(".options").count():
-                assert answers[0] not in settled(page).locator("main").inner_text()
-                page.get_by_role("button", name=answers[0], exact=True).click()
-                expect(page.locator("#tour")).to_contain_text(f"Yes, {answers.pop(0)}.")
-            page.locator("#tour .primary").click()
-        expect(page.locator("main h2")).to_have_text("Change the sizes")
-        assert answers == [] and page.locator("#tour").is_hidden()
-        visit(page, "card=11").get_by_role("button", name="Leave").click()
-        expect(page.locator("main h2")).to_have_text("Routing by agreement")
+@pytest.fixture(params=["finger", "firefox"])
+def visitor(request, browser, address):
+    opening = on_a_phone(browser, address) if request.param == "finger" else in_firefox(address)
+    with opening as found:
+        yield found
+
+
+def test_a_first_visit_gets_the_tour_and_each_card_can_be_done(visitor):
+    take_the_tour(visitor)
+
+
+def test_a_stray_stroke_is_undone_and_a_stroke_keeps_the_turn(visitor):
+    def image():
+        return visitor.evaluate("() => document.querySelector('.seen canvas').toDataURL()")
+
+    visitor.visit("view=loss&example=3&turn=10")
+    images = [image()]
+    for stroke in (SEVEN, [(0.1, 0.9), (0.9, 0.95)]):
+        visitor.drag(".pad", *stroke)
+        images.append(image())
+    assert len({*images}) == 3 and "turn=10" in visitor.evaluate("() => location.hash")
+    visitor.tap("button", "Clear")
+    for expected, answer in zip(images[::-1], (None, "7", "3"), strict=True):
+        visitor.tap("button", "Undo")
+        assert image() == expected and answer in (None, visitor.text("#answer"))
+
+
+def test_a_large_photo_of_a_thin_pen_is_read(visitor, tmp_path):
+    answers = []
+    for strokes in ([ONE], [SEVEN], [FOUR, ONE]):
+        photo = Image.new("L", (4032, 3024), 210)
+        for stroke in strokes:
+            points = [(1100 + 1800 * x, 600 + 1800 * y) for x, y in stroke]
+            ImageDraw.Draw(photo).line(points, 20, width=14)
+        photo.save(tmp_path / "photo.jpg")
+        visitor.drop(tmp_path / "photo.jpg")
+        answers.append(visitor.text("#answer"))
+    assert answers == ["1", "7", "4"]
+
+
+def test_all_that_can_be_dragged_follows_the_pointer(visitor):
+    def chosen(key):
+        return visitor.evaluate(CHOSEN, key)
+
+    visitor.visit("view=toy")
+    left, top, width, height = visitor.box_of(".plane")
+    x, y, side, _ = visitor.box_of(".handle", "6")
+    visitor.move_through(
+        [
+            (round(x + side / 2), round(y + side / 2)),
+            (round(left + width / 2), round(top + height / 4)),
+        ]
+    )
+    np.testing.assert_allclose(
+        numbers_in(chosen("toy").replace(",", " "))[20:22], [0, 0.59], atol=0.02
+    )
+
+    visitor.visit("view=tensor&tensor=X")
+    visitor.drag(".pickable", (0.1, 0.1), (0.52, 0.91))
+    assert visitor.text("#arithmetic h3").startswith("X[0, 25, 14, 0]")
+    visitor.visit("view=capsules&capsule=0")
+    visitor.drag(".pickable", (0.1, 0.1), (0.9, 0.9))
+    assert chosen("capsule") == str(35 * 32)
+    visitor.drag("main [type=range]", (0.93, 0.5), (0.01, 0.5))
+    assert chosen("capsule") == "0"
+
+
+@pytest.mark.parametrize(
+    ("view", "label", "typed", "key", "used", "limit"),
+    [
+        ("loss", "Turn, as a number", "158", "turn", "158", None),
+        ("loss", "Turn, as a number", "-400", "turn", "-180", "from −180 to 180"),
+        ("squash", "Try a length, as a number", "10", "length", "5", "from 0 to 5"),
+        ("squash", "Try a length, as a number", "0.33", "length", "0.35", "in steps of 0.05"),
+        ("decoder", "0, as a number", "0.12", "nudges", "0.12", None),
+        ("sizes", "Images channels", "32", "channels", "16", "from 1 to 16"),
+    ],
+)
+def test_a_number_box_means_what_it_shows(page, view, label, typed, key, used, limit):
+    box = visit(page, f"view={view}").get_by_label(label, exact=True)
+    box.select_text()
+    page.keyboard.type(typed + "\n")
+    assert box.input_value() == settled(page).evaluate(CHOSEN, key).split(",")[0] == used
+    alerts = page.get_by_role("alert").all_text_contents()
+    assert [limit in each for each in alerts] == ([True] if limit else [])
+
+
+def test_one_capsule_class_and_label_hold_in_every_view(page, network):
+    def heading(tensor):
+        page.get_by_label("Tensor", exact=True).select_option(tensor)
+        return settled(page).locator("#arithmetic h3").text_content()
+
+    def go_to(tab):
+        page.get_by_role("link", name=tab, exact=True).click()
+        return settled(page)
+
+    visit(page, "view=prediction&example=3&turn=180&capsule=500&class=9")
+    assert "Class 9" in go_to("Tiles").locator(".figures .row").inner_text().splitlines()[0]
+    go_to("Tensors")
+    assert heading("caps2_predicted").startswith("caps2_predicted[0, 500, 9,")
+    assert heading("y") == "y[0] = 3" and answer_on(page) != "3"
+    assert heading("accuracy") == "accuracy = 0"
+    assert "The label is 3, but" in page.locator(".answer").inner_text()
+    assert heading("caps1_output").startswith("caps1_output[0, 500,")
+
+    # A mouse that only passes chooses nothing. A click does, and the address keeps it.
+    cells = page.locator(".pickable")
+    cells.hover(position={"x": 2, "y": 2})
+    expect(page.locator("#arithmetic h3")).to_contain_text("[0, 480, 0]")
+    page.mouse.move(0, 0)
+    expect(page.locator("#arithmetic h3")).to_contain_text("[0, 500,")
+    cells.click(position={"x": 2, "y": 2})
+    expect(page).to_have_url(re.compile("capsule=480"))
+    page.reload()
+    expect(page.locator("#arithmetic h3")).to_contain_text("[0, 480, 0]")
+
+    lengths = np.linalg.norm(network.fetch("caps1_output", image_on(page))[0], axis=1)
+    for capsule, is_zero in ((lengths.argmin(), True), (lengths.argmax(), False)):
+        for view in ("tiles", "prediction"):
+            text = visit(page, f"view={view}&example=3&turn=180&capsule={capsule}").inner_text(
+                "main"
+            )
+            assert ("This capsule is zero" in text) == is_zero
+
+
+def test_the_predictions_are_drawn_along_the_shown_rounds_capsule(page, network):
+    predictions = network.fetch("caps2_predicted", image_on(page))[0, ..., 0].astype(float)
+    couplings, _ = routed(predictions, 10, 1)
+    along = predictions[:, 9] @ (couplings[:, 9] @ predictions[:, 9])
+    places = []
+    for capsule in (along.argmin(), abs(along).argmin(), along.argmax()):
+        visit(page, f"view=routing&round=10&class=9&capsule={capsule}")
+        places.append(float(page.locator("main svg circle").get_attribute("cx")))
+    low, middle, high = places
+    assert (high - middle) / (middle - low) == pytest.approx(-along.max() / along.min(), rel=0.01)
+    assert "Rival classes grow too" in page.inner_text("#movement")
+
+
+def test_the_tour_keeps_its_place_and_begins_again_after_its_end(page):
+    visit(page, "card=2&view=convolutions&guess=").get_by_role("link", name="conv1").click()
+    expect(page.locator("main .axes")).to_contain_text("conv1")
+    expect(page.locator("#tour")).to_contain_text("2 of 21")
+    visit(page, "card=8").get_by_role("link", name="Loss", exact=True).click()
+    settled(page).reload()
+    page.get_by_role("link", name="Tour, card 8").click()
+    expect(page.locator("#tour")).to_contain_text("8 of 21")
+    visit(page, "card=21").get_by_role("button", name="Finish").click()
+    page.get_by_role("link", name="Tour", exact=True).click()
+    expect(page.locator("#tour")).to_contain_text("1 of 21")
+
+
+def test_the_page_goes_on_when_the_history_is_full(page):
+    page.evaluate("() => { history.pushState = () => { throw new Error('quota'); }; }")
+    page.get_by_role("link", name="Squash").click()
+    expect(page.locator("main h2")).to_contain_text("Squash changes")
+    expect(page).to_have_url(re.compile("view=squash"))
+
+
+def test_an_address_that_is_cut_anywhere_says_so(page):
+    draw(page, SEVEN)
+    whole = page.url.split("#")[1]
+    assert visit(page, whole + "&round=2").get_by_role("alert").count() == 0
+    for length in range(whole.index("&"), len(whole)):
+        expect(visit(page, whole[:length]).get_by_role("alert")).to_contain_text("cut short")
+
+
+def test_a_digit_that_is_cropped_to_its_ink_keeps_its_strokes(page, digits, tmp_path):
+    for row in range(0, 1000, 50):
+        ink = Image.fromarray(digits["x_test"][row]).resize((112, 112), Image.Resampling.BICUBIC)
+        ImageOps.invert(ink.crop(ink.point(lambda v: 255 * (v > 100)).getbbox())).save(
+            tmp_path / "cut.png"
+        )
+        found = open_picture(page, tmp_path / "cut.png")[0, ..., 0]
+        assert answer_on(page) == str(row // 100), row
+        assert found.sum() > 0.75 * digits["x_test"][row].sum() / 255, row
+
+
+def test_on_a_phone_the_focus_stays_clear_of_the_pinned_controls(browser, address):
+    with opened(browser, address, "view=decoder", size=(390, 720)) as page:
+        assert page.locator("#network").is_visible()
+        page.get_by_label("15, as a number").focus()
+        for _ in range(31):
+            page.keyboard.press("Shift+Tab")
+            pinned = page.locator("main > .controls").bounding_box()
+            assert page.locator(":focus").bounding_box()["y"] >= pinned["y"] + pinned["height"] - 1
 
 
 OFF_SCREEN = """() => {

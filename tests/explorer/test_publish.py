@@ -106,10 +106,10 @@ def test_other_networks_are_published_whole(name, request, browser, tool, tmp_pa
 def test_loading_shows_its_progress_and_names_a_damaged_file(browser, tool, tiny_run, tmp_path):
     site = tmp_path / "site"
     tool("explore", "--checkpoint", tiny_run, "--publish", site).ok()
-    (site / "model" / "weights.bin").write_bytes(b"as from a host that limits a file's size")
+    (site / "model" / "weights-000.bin").write_bytes(b"as from a host that limits a file's size")
     with serving_files(site) as address, browser.new_page() as page:
         page.goto(address)
-        expect(page.get_by_role("alert")).to_contain_text("weights.bin is not the file")
+        expect(page.get_by_role("alert")).to_contain_text(re.compile("000.bin is not the.*reload"))
         expect(page.locator("#loaded")).to_have_text(re.compile(r"15 of 1\d MB"))
         assert 0.5 < page.locator("progress").evaluate("bar => bar.value") < 1
 

@@ -107,12 +107,17 @@ const OTHERS = [
     `The decoder ends in a ${activation}. The article's ends in a softmax, with which it cannot draw.`,
   ],
   [
-    network.alpha !== 0.0005,
+    network.lossHasDrawing && network.alpha !== 0.0005,
     ["loss", "stock_loss"],
     `The reconstruction loss has a weight of ${format(network.alpha, 4)}, where the article has 0.0005.`,
   ],
+  [
+    !network.lossHasDrawing,
+    ["loss", "decoder_output", "reconstruction_loss"],
+    "This network's loss leaves the drawing out, so its decoder learns nothing.",
+  ],
   [network.parts.loss, ["loss"], `The loss is ${network.parts.loss}, and not the article's.`],
-  [absentLoss, ["loss"], `Training lowered ${absentLoss}, and not the loss that this page shows.`],
+  [absentLoss, ["loss"], "Training lowered a loss of its own, and not the one on this page."],
 ];
 
 export const differences = [

@@ -59,21 +59,14 @@ export function chart(width, height, across, up) {
     );
   };
   const thin = { "stroke-width": 1 };
-  for (const tick of up.ticks)
-    line(
-      across.range.map((end) => [end, tick]),
-      "#e8ecf1",
-      thin,
-    );
+  const level = (value) => across.range.map((end) => [end, value]);
+  const upright = (value) => up.range.map((end) => [value, end]);
+  for (const tick of up.ticks) line(level(tick), "#e8ecf1", thin);
   return {
     node,
     line,
     upright: (value, stroke) =>
-      line(
-        up.range.map((end) => [value, end]),
-        stroke,
-        { ...thin, "stroke-dasharray": "4 3" },
-      ),
+      line(upright(value), stroke, { ...thin, "stroke-dasharray": "4 3" }),
     dot: ([left, top], r, fill, more = {}) =>
       node.append(svg("circle", { cx: x(left), cy: y(top), r, fill, ...more })),
     // One path for them all, since a thousand circles take longer to draw than the network to run.

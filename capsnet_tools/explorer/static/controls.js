@@ -1,14 +1,16 @@
 // The links and controls that several views share, and the choices that they keep in the address.
 
-import { button, choice, html, slider } from "./dom.js";
+import { button, choice, html, note, slider } from "./dom.js";
+import { overlay, source } from "./image/chosen.js";
 import { capsuleCount, classCount, hasTiles, network, tensorNamed } from "./network.js";
 import * as state from "./state.js";
 import { ALL, lengthOf, placeOfMost } from "./tensor.js";
 
-export const OUT_OF_TOUR = { card: null, guess: null, depth: null };
+export const OUT_OF_TOUR = { card: null, guess: null, depth: null, from: null };
 
+/** The tour's card stays, unless `changes` has OUT_OF_TOUR. */
 export function link(text, changes) {
-  const target = { tensor: null, shown: null, at: null, ...OUT_OF_TOUR, ...changes };
+  const target = { tensor: null, shown: null, at: null, ...changes };
   const node = html("a", { href: state.addressWith(target) }, text);
   // The image may have changed since the link was made, and a new tab must get it.
   for (const event of ["pointerenter", "pointerdown", "focus"]) {
@@ -41,22 +43,45 @@ export async function chosenCapsule(pass) {
 export const capsuleSlider = () =>
   slider("Primary capsule", { max: capsuleCount - 1 }, (capsule) => state.set({ capsule }));
 
-function choiceOfClass(label, key, usual) {
-  const options = [["", usual], ...network.classes.entries()];
-  const node = choice(label, options, (value) => state.set({ [key]: value }));
-  return { node, show: () => node.show(state.whole(key, 0, classCount - 1)) };
+export function classChoice() {
+  const options = [["", "the answer"], ...network.classes.entries()];
+  const node = choice("Class", options, (value) => state.set({ class: value }));
+  return { node, show: () => node.show(state.whole("class", 0, classCount - 1)) };
 }
 
-export const classChoice = () => choiceOfClass("Class", "class", "the answer");
-
 const LABEL_KEYS = network.readsPairs ? ["label", "label2"] : ["label"];
-export const chosenLabels = () => LABEL_KEYS.map((key) => state.whole(key, 0, classCount - 1));
 
+/** An example has its own label, and so has the one that overlays it. Otherwise it is null. */
+export function chosenLabels() {
+  const known = [source().example, overlay()].map((each) => network.exampleLabels[each] ?? null);
+  return LABEL_KEYS.map((key, place) => state.whole(key, 0, classCount - 1, known[place]));
+}
+
+/** A change to one of a pair's labels also fixes the other, which might have followed the answer. */
 export function labelChoices(name = "Label") {
-  const choices = LABEL_KEYS.map((key, place) =>
-    choiceOfClass(network.readsPairs ? `${name} ${place + 1}` : name, key, "the answer"),
+  let shown = [];
+  const choose = (place, label) =>
+    state.set(Object.fromEntries(shown.with(place, label).map((each, k) => [LABEL_KEYS[k], each])));
+  const nodes = LABEL_KEYS.map((key, place) =>
+    choice(
+      network.readsPairs ? `${name} ${place + 1}` : name,
+      [...network.classes.entries()],
+      (label) => choose(place, label),
+    ),
   );
-  return { nodes: choices.map(({ node }) => node), show: () => choices.map(({ show }) => show()) };
+  return {
+    nodes,
+    show: (pass) => (shown = pass.labels).forEach((label, k) => nodes[k].show(label)),
+  };
+}
+
+/** A note for a chosen capsule that is all zeros, whose predictions are then blank. */
+export function zeroNote() {
+  const node = note(
+    "This capsule is zero: it has found nothing here. So all its predictions are zero too. Choose another.",
+  );
+  node.show = (capsule) => (node.hidden = capsule.flat().some(Boolean));
+  return node;
 }
 
 /** A slider for the round, with Step and Play. `key` is the round's name in the address. */

@@ -39,7 +39,7 @@ export const DESCRIPTIONS = {
     "The length of each class capsule. Despite the name they need not add up to 1: two can be long at once, or none.",
   y_proba_argmax: "The number of the class whose capsule is longest.",
   y_pred: "The answer: the same number, without the spare axes.",
-  y: "The true label. Until you choose one beside the image, the network's answer stands in for it.",
+  y: "The true label. An example has its own. For your own image, the network's answer stands in until you choose one.",
   T: "The label as a row: 1 for a class that is present, and 0 for the others.",
   caps2_output_norm: "The lengths again, with the axes kept.",
   present_error_raw:
@@ -66,7 +66,7 @@ export const DESCRIPTIONS = {
   X_flat: "The image in one long row, to compare with the drawing.",
   squared_difference: "The drawing's error at each pixel, squared.",
   reconstruction_loss: "The mean of those errors.",
-  loss: "What training makes small: the margin loss, plus alpha times the reconstruction loss.",
+  loss: "What training makes small. The article's is the margin loss, plus alpha times the reconstruction loss.",
   part: "This comes from a step that replaces the article's: one of your own parts, or another routing.",
   correct: "Whether the answer is the label.",
   accuracy: "The fraction of the batch that is correct.",

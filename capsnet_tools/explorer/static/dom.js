@@ -1,5 +1,7 @@
 // Elements and controls. Text is only ever set as text, so a class's name cannot become markup.
 
+import { clearMessage, showMessage } from "./messages.js";
+
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -30,24 +32,33 @@ export const narrowScreen = matchMedia("(max-width: 700px)");
 /** A size in pixels: the first, or the second on a phone. */
 export const fit = (wide, narrow) => (narrowScreen.matches ? narrow : wide);
 
-/** A box for a number, which reports each value that is within its limits. */
-export function numberBox(label, { min = 0, max, step = 1 }, onChange) {
+/** The page uses the nearest allowed value as it is typed, and the box shows that one on Enter. */
+export function numberBox(label, { min = 0, max, step = 1 }, onChange, name = label) {
   const input = html("input", { type: "number", min, max, step, "aria-label": label });
-  input.addEventListener("input", () => {
-    if (input.value && input.validity.valid) onChange(Number(input.value));
-  });
-  let shown = min;
-  input.addEventListener("blur", () => (input.value = shown));
+  const limits = `${name} goes from ${format(min, 7)} to ${format(max, 7)}, in steps of ${step}.`;
+  let [shown, isTyping] = [min, false];
   input.show = (value) => {
     shown = Number(value.toPrecision(7));
-    if (document.activeElement !== input) input.value = shown; // or typing would be undone
+    if (!isTyping) input.value = shown;
   };
+  input.addEventListener("input", () => {
+    isTyping = true;
+    if (!input.value) return;
+    input.show(Math.min(max, Math.max(min, step * Math.round(input.value / step))));
+    onChange(shown);
+  });
+  input.addEventListener("change", () => {
+    if (input.value && Number(input.value) === shown) clearMessage("number");
+    else showMessage(`${limits} It is now ${format(shown, 7)}.`, "number");
+    [isTyping, input.value] = [false, shown];
+  });
+  input.addEventListener("blur", () => ([isTyping, input.value] = [false, shown]));
   return input;
 }
 
 /** A slider, and a box to type its value in. */
-export function slider(label, { min = 0, max, step = 1 }, onChange) {
-  const typed = numberBox(`${label}, as a number`, { min, max, step }, onChange);
+export function slider(label, { min = 0, max, step = 1 }, onChange, name = label) {
+  const typed = numberBox(`${label}, as a number`, { min, max, step }, onChange, name);
   const input = html("input", { type: "range", min, max, step, "aria-label": label });
   const node = box("control", html("span", {}, label), input, typed);
   node.show = (value) => {
@@ -71,16 +82,6 @@ export function choice(label, options, onChange) {
 }
 
 export function table(headings, rows) {
-  const line = (tag, cells) =>
-    html(
-      "tr",
-      {},
-      cells.map((cell) => html(tag, {}, cell)),
-    );
-  return html(
-    "table",
-    {},
-    line("th", headings),
-    rows.map((cells) => line("td", cells)),
-  );
+  const line = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
+  return html("table", {}, line("th", headings), ...rows.map((cells) => line("td", cells)));
 }

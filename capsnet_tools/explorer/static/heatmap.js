@@ -1,7 +1,8 @@
-// A matrix or an image on a canvas, whose cells can be pointed at with the mouse or the arrow keys.
+// A matrix or an image on a canvas, whose cells can be picked by a press or by the arrow keys.
 
 import { MARK, css, largest, legend, scale } from "./colours.js";
 import { format, html } from "./dom.js";
+import * as state from "./state.js";
 
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const SHARPNESS = 2; // canvas pixels for one of the page
@@ -11,7 +12,7 @@ const clamp = (value, size) => Math.min(size - 1, Math.max(0, value));
 export class Heatmap {
   /**
    * `axes` names the rows and the columns. `size` is the longer side, unless a cell would then be
-   * larger than `cell`.
+   * larger than `cell`. `onPoint` shows the cell under a mouse that only passes.
    */
   constructor(axes, { size = 220, cell = 44, caption = "", hasLegend = true, ...events } = {}) {
     Object.assign(this, { axes, size, largestCell: cell, hasLegend, marks: [], ...events });
@@ -23,7 +24,7 @@ export class Heatmap {
     const parts = [...this.axisLabels, this.canvas, this.legend, this.caption];
     this.node = html("figure", { class: "heatmap" }, parts);
     this.describe(caption);
-    if (this.onPoint || this.onPick) this.listen();
+    if (this.onPick) this.listen();
   }
 
   describe(caption) {
@@ -40,21 +41,17 @@ export class Heatmap {
         clamp(Math.floor(((event.clientX - left) / width) * this.columns), this.columns),
       ];
     };
-    this.canvas.tabIndex = 0;
-    this.canvas.style.cursor = this.onPick ? "pointer" : "crosshair";
-    this.canvas.addEventListener("pointermove", (event) => this.onPoint?.(...cellAt(event)));
-    this.canvas.addEventListener("pointerdown", (event) =>
-      (this.onPick ?? this.onPoint)(...cellAt(event)),
+    Object.assign(this.canvas, { tabIndex: 0, className: "pickable" });
+    this.canvas.addEventListener("pointerdown", (event) => this.onPick(...cellAt(event)));
+    this.canvas.addEventListener("pointermove", (event) =>
+      (event.buttons ? this.onPick : this.onPoint)?.(...cellAt(event)),
     );
+    this.canvas.addEventListener("pointerleave", () => state.set({})); // which shows the picked cell again
     this.canvas.addEventListener("keydown", (event) => {
       if (!ARROWS[event.key]) return;
       event.preventDefault();
-      const [row, column] = this.marks[0] ?? [0, 0];
-      const [down, right] = ARROWS[event.key];
-      (this.onPick ?? this.onPoint)(
-        clamp(row + down, this.rows),
-        clamp(column + right, this.columns),
-      );
+      const [[row, column], [down, right]] = [this.marks[0] ?? [0, 0], ARROWS[event.key]];
+      this.onPick(clamp(row + down, this.rows), clamp(column + right, this.columns));
     });
   }
 

@@ -4,25 +4,50 @@ import { bars } from "./charts.js";
 import { labelChoices } from "./controls.js";
 import { box, button, choice, html, slider } from "./dom.js";
 import { imageCanvas } from "./image/canvas.js";
-import { FRESH, MOVES, examples, moves, overlay, source } from "./image/chosen.js";
+import {
+  FRESH,
+  MOVES,
+  canUndo,
+  changeImage,
+  examples,
+  moves,
+  overlay,
+  source,
+  undo,
+} from "./image/chosen.js";
 import { drawingPad } from "./image/pad.js";
 import { asText } from "./image/text.js";
-import { clearMessage, reporting, showMessage } from "./messages.js";
+import { clearMessage, showMessage } from "./messages.js";
 import { network } from "./network.js";
 import { backend } from "./pass.js";
 import * as state from "./state.js";
 
 const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
-function change(changes) {
-  clearMessage("picture");
-  state.go({ ...FRESH, ...changes });
+const change = (changes) => changeImage({ ...FRESH, ...changes });
+
+async function open(file) {
+  try {
+    change({ picture: asText(await backend.readPicture(file)) });
+  } catch ({ message }) {
+    showMessage(`${file.name}: ${message}`, "picture");
+  }
 }
 
-const open = (file) =>
-  reporting("picture", async () => {
-    change({ picture: asText(await backend.readPicture(file)) });
-  });
+function answerOf(pass) {
+  if (pass.isBlank) return ["The image is blank", "Draw on it"];
+  if (pass.isTied) {
+    const isUntrained = pass.lengths[pass.answers[0]] < 0.001;
+    return ["Its lengths are tied", isUntrained ? "It has learned nothing yet" : "No answer"];
+  }
+  const named = (labels) => labels.map((label) => network.classes[label]).join(" and ");
+  const answers = pass.answers.slice(0, pass.labels.length);
+  const isRight = answers.every((label) => pass.labels.includes(label));
+  const heading = isRight
+    ? "It sees this, and answers"
+    : `The label is ${named(pass.labels)}, but it answers`;
+  return [heading, named(answers)];
+}
 
 function fileChooser() {
   const chooser = html("input", { type: "file", hidden: true });
@@ -45,24 +70,20 @@ export function inputPanel() {
   const panel = document.getElementById("input");
   const [pad, chooser, labels] = [drawingPad(), fileChooser(), labelChoices()];
   const exampleNames = network.exampleLabels.map((label) => network.classes[label]);
-  const exampleButtons = examples.map((image, example) =>
-    html(
-      "button",
-      {
-        onclick: () => change({ example }),
-        "aria-label": `An example of ${exampleNames[example]}`,
-      },
-      imageCanvas(image),
-    ),
-  );
+  const exampleButtons = examples.map((image, example) => {
+    const node = button(imageCanvas(image), () => change({ example }));
+    return Object.assign(node, { ariaLabel: `An example of ${exampleNames[example]}` });
+  });
   const sliders = Object.entries(MOVES).map(([key, limits]) => [
     key,
     slider(capitalised(key), limits, (value) => state.set({ [key]: value })),
   ]);
+  const movers = sliders.map(([, control]) => control);
   const overlays = [["none", "nothing"], ...exampleNames.entries()];
   const second = choice("Overlay", overlays, (value) => state.set({ second: value }));
   const more = button("More", () => (more.ariaExpanded = panel.classList.toggle("open")));
   more.className = "more";
+  const undoButton = button("Undo", undo);
   const [seen, answer, lengths] = [box("seen"), html("div"), html("div", { id: "lengths" })];
 
   panel.append(
@@ -70,39 +91,29 @@ export function inputPanel() {
     box(
       "buttons",
       button("Clear", () => change({ drawing: "" })),
-      button("Open a picture", () => chooser.click()),
+      undoButton,
+      button("Picture…", () => chooser.click()),
       more,
       chooser,
     ),
     box("examples", exampleButtons),
     box("answer", seen, answer),
-    box(
-      "details",
-      lengths,
-      box(
-        "moves",
-        sliders.map(([, control]) => control),
-        examples.length ? second : null,
-        labels.nodes,
-      ),
-    ),
+    box("details", lengths, box("moves", movers, examples.length ? second : null, labels.nodes)),
   );
 
   return {
     show(pass) {
-      if (source().isDamaged) {
-        showMessage("The address was cut short, so a part of its image is lost.", "address");
+      if (source().isDamaged || state.isCutShort) {
+        showMessage("The address was cut short, so its image may not be whole.", "address");
       } else clearMessage("address");
       for (const [key, control] of sliders) control.show(moves()[key]);
       second.show(overlay() ?? "none");
-      labels.show();
+      labels.show(pass);
+      undoButton.disabled = !canUndo();
       pad.show(pass.image);
       seen.replaceChildren(imageCanvas(pass.image));
-      const answers = pass.answers.slice(0, network.readsPairs ? 2 : 1);
-      const names = answers.map((label) => network.classes[label]).join(" and ");
-      const [heading, text] = pass.isBlank
-        ? ["The image is blank", "Draw on it"]
-        : ["It sees this, and answers", names];
+      const answers = pass.isTied ? [] : pass.answers.slice(0, pass.labels.length);
+      const [heading, text] = answerOf(pass);
       answer.replaceChildren(
         html("span", { class: "soft" }, heading),
         html("strong", { id: "answer", dir: "auto" }, text),

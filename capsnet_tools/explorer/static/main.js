@@ -1,10 +1,10 @@
 // Joins the address, the input panel, the tour and the current view.
 
-import { chosenLabels, link } from "./controls.js";
+import { OUT_OF_TOUR, chosenLabels, link } from "./controls.js";
 import { box, counted, html, narrowScreen, note, paragraph } from "./dom.js";
 import { chosenImage } from "./image/chosen.js";
 import { inputPanel } from "./input.js";
-import { reporting } from "./messages.js";
+import { clearMessage, reporting } from "./messages.js";
 import { network } from "./network.js";
 import { Pass, backend } from "./pass.js";
 import * as state from "./state.js";
@@ -47,11 +47,17 @@ const blankNote = box(
   note("The image is blank. The graph gives numbers, but they mean nothing."),
 );
 const tabs = Object.keys(VIEWS).map((view) => {
-  const tab = link(view === "tensor" ? "Tensors" : view[0].toUpperCase() + view.slice(1), { view });
+  const name = view === "tensor" ? "Tensors" : view[0].toUpperCase() + view.slice(1);
+  const tab = link(name, { view, ...OUT_OF_TOUR });
   tab.dataset.view = view;
   return tab;
 });
 document.getElementById("tabs").append(tour.tab, ...tabs);
+const pinned = box("controls");
+// So that whatever gets the focus is scrolled clear of them.
+new ResizeObserver(() => (main.style.scrollPaddingTop = `${pinned.offsetHeight}px`)).observe(
+  pinned,
+);
 let current = null;
 
 function build(name) {
@@ -67,10 +73,11 @@ function open(name, key) {
   const focusedLabel = document.activeElement.ariaLabel;
   const { title, intro = [], notes = [], controls = [], figures, more = [], show } = build(name);
   current = { key, show };
+  pinned.replaceChildren(...controls.flat(2).filter(Boolean));
   main.replaceChildren(
     html("h2", {}, title),
     box("intro", intro),
-    box("controls", controls),
+    pinned,
     blankNote,
     box("figures", figures),
     box("notes", notes),
@@ -85,10 +92,17 @@ function open(name, key) {
 async function show() {
   const isTouring = tour.show();
   const name = state.text("view") ?? "overview";
-  const key = [name, state.text("tensor"), state.text("card"), narrowScreen.matches].join();
+  const key = [
+    name,
+    state.text("tensor"),
+    state.text("card"),
+    state.text("depth"),
+    narrowScreen.matches,
+  ].join();
   const pass = await Pass.of(chosenImage(), chosenLabels());
   input.show(pass);
   if (key !== current?.key) {
+    clearMessage("number");
     open(name, key);
     const tab = isTouring ? tour.tab : tabs.find((each) => each.dataset.view === name);
     for (const each of [tour.tab, ...tabs]) each.ariaCurrent = each === tab ? "page" : null;
@@ -98,7 +112,7 @@ async function show() {
   await current.show?.(pass);
 }
 
-let [isBusy, isStale] = [false, false];
+let [isBusy, isStale, isShown] = [false, false, true];
 
 /** One update is under way at a time. The changes made meanwhile are shown together by the next. */
 async function update() {
@@ -108,7 +122,7 @@ async function update() {
   while (isStale) {
     await new Promise((resume) => setTimeout(resume)); // the pad is painted before the model runs
     isStale = false;
-    await reporting("view", show);
+    isShown = await reporting("view", show);
   }
   [isBusy, main.ariaBusy] = [false, "false"];
 }
@@ -118,9 +132,9 @@ function showName() {
   document.getElementById("network").textContent = network.name + age;
 }
 
-/** Newer weights are shown in place. Another network needs a new page, at the same address. */
+/** Newer weights, or a server that is back, are shown in place. Another network needs a reload. */
 async function followTraining() {
-  if ((await backend.currentVersion()) === network.version) return;
+  if ((await backend.currentVersion()) === network.version) return isShown || update();
   const newer = await (await fetch("network.json")).json();
   Object.assign(network, { version: newer.version, step: newer.step });
   if (JSON.stringify(newer) !== JSON.stringify(network)) {

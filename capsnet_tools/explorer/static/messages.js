@@ -10,16 +10,18 @@ export function showMessage(text, cause = null) {
   currentCause = cause;
 }
 
-export function clearMessage(cause) {
-  if (cause === currentCause) message.hidden = true;
+export function clearMessage(...causes) {
+  if (causes.includes(currentCause)) message.hidden = true;
 }
 
-/** Do some work, and show its error, or else clear that of the last work of its kind. */
+/** Show the work's error, or else clear the last of its kind. Returns whether it succeeded. */
 export async function reporting(cause, work) {
   try {
     await work();
     clearMessage(cause);
+    return true;
   } catch (error) {
     showMessage(error.message, cause);
+    return false;
   }
 }

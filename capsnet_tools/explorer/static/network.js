@@ -1,7 +1,7 @@
 // What Python has recorded of the network, and the geometry that follows from it.
 
 const response = await fetch("network.json", { cache: "no-cache" });
-if (!response.ok) throw new Error("Its network.json is missing.");
+if (!response.ok) throw new Error("its network.json is missing.");
 export const network = await response.json();
 
 export const tensorNamed = (name) => network.tensors.find((each) => each.name === name);

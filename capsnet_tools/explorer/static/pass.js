@@ -50,7 +50,9 @@ async function seen(image) {
     // The shortest capsules all tie in y_proba, so the runner-up is found from the capsules.
     const order = placesByFalling(capsules.pick(0, 0, ALL, ALL).map(lengthOf));
     const answers = [...new Set([answer.at(0), ...order])];
-    cache.last = { image, forward, lengths: [...lengths.data], answers, capsules, traces: {} };
+    const isTied = lengths.data[answers[0]] === lengths.data[answers[1]];
+    const found = { lengths: [...lengths.data], answers, isTied, capsules };
+    cache.last = { image, forward, ...found, traces: {} };
   }
   return cache.last;
 }

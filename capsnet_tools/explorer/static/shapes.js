@@ -29,20 +29,12 @@ const BYTES = {
   correct: 1,
 };
 
-const placesAlong = (size, kernel, stride, padding) =>
-  Math.ceil((padding === "same" ? size : size - kernel + 1) / stride);
-
 /** The names and shapes after the convolutions, where null is the batch. */
 function afterConvolutions(N, { dims1, classes: K, dims2: D }, pixels) {
   const [B, matrices] = [null, [N, K, D, dims1]];
-  const [byPair, vectorByPair] = [
-    [B, N, K, 1, 1],
-    [B, N, K, D, 1],
-  ];
-  const [byClass, vectorByClass] = [
-    [B, 1, K, 1, 1],
-    [B, 1, K, D, 1],
-  ];
+  const byPair = [B, N, K, 1, 1];
+  const byClass = [B, 1, K, 1, 1];
+  const [vectorByPair, vectorByClass] = [byPair.with(3, D), byClass.with(3, D)];
   return {
     caps1_raw: [B, N, dims1],
     caps1_output: [B, N, dims1],
@@ -96,34 +88,45 @@ function afterConvolutions(N, { dims1, classes: K, dims2: D }, pixels) {
   };
 }
 
-/** Returns the tensors and the parameters, or else the layer that is `impossible`, and why. */
+/** Returns the tensors, each with how it comes about, or else the `impossible` layer and why. */
 export function graphOf(sizes) {
   const shapes = { X: [null, sizes.height, sizes.width, sizes.channels] };
-  const weights = [];
+  const [weights, workings] = [{}, {}]; // by tensor; a layer's weights are [formula, number]
   let [, rows, columns, maps] = shapes.X;
-  for (const [number, filters] of [
-    [1, sizes.filters1],
-    [2, sizes.maps * sizes.dims1],
-  ]) {
+  const filters = { 1: sizes.filters1, 2: sizes.maps * sizes.dims1 };
+  for (const number of [1, 2]) {
     const [kernel, stride, padding] = ["kernel", "stride", "padding"].map(
       (key) => sizes[key + number],
     );
-    const places = [rows, columns].map((size) => placesAlong(size, kernel, stride, padding));
-    if (Math.min(...places) < 1) {
+    const [name, lost] = [`conv${number}`, padding === "same" ? 0 : kernel - 1];
+    if (Math.min(rows, columns) <= lost) {
       const why = `its ${kernel}×${kernel} kernel is larger than its ${rows}×${columns} input`;
-      return { impossible: `conv${number}`, why };
+      return { impossible: name, why };
     }
-    weights.push((kernel * kernel * maps + 1) * filters);
-    [rows, columns, maps] = [...places, filters];
-    shapes[`conv${number}`] = [null, rows, columns, maps];
+    const places = [rows, columns].map((size) => Math.ceil((size - lost) / stride));
+    const fitting = lost ? `${rows} − ${kernel} + 1 = ${rows - lost}` : `all ${rows}`;
+    const taken = stride > 1 ? `, and one in every ${stride} leaves ${places[0]}` : "";
+    workings[name] = `The kernel fits at ${fitting} rows${taken}.`;
+    weights[name] = [
+      `(${kernel} × ${kernel} × ${maps} + 1) × ${filters[number]}`,
+      (kernel * kernel * maps + 1) * filters[number],
+    ];
+    [rows, columns, maps] = [...places, filters[number]];
+    shapes[name] = [null, rows, columns, maps];
   }
   const pixels = product(shapes.X.slice(1));
   Object.assign(shapes, afterConvolutions(rows * columns * sizes.maps, sizes, pixels));
-  const units = [sizes.classes * sizes.dims2, HIDDEN1, HIDDEN2, pixels];
-  weights.push(product(shapes.W), ...units.slice(1).map((each, k) => (units[k] + 1) * each));
+  workings.caps1_raw = `${rows} × ${columns} places × ${sizes.maps} kinds.`;
+  weights.W = [shapes.W.slice(1).join(" × "), product(shapes.W)];
+  const dense = ["decoder_input", "hidden1", "hidden2", "decoder_output"];
+  dense.slice(1).forEach((name, k) => {
+    const [inputs, units] = [shapes[dense[k]][1], shapes[name][1]];
+    weights[name] = [`(${inputs} + 1) × ${units}`, (inputs + 1) * units];
+  });
   const tensors = Object.entries(shapes).map(([name, shape]) => {
     const whole = shape.map((size) => size ?? sizes.batch);
-    return { name, shape: whole, bytes: product(whole) * (BYTES[name] ?? 4) };
+    const bytes = product(whole) * (BYTES[name] ?? 4);
+    return { name, shape: whole, bytes, working: workings[name], weights: weights[name] };
   });
-  return { tensors, parameters: sum(weights) };
+  return { shapes, tensors, parameters: sum(Object.values(weights).map(([, total]) => total)) };
 }

@@ -3,4 +3,6 @@
 import { showMessage } from "./messages.js";
 
 document.getElementById("loaded").textContent = "";
-import("./main.js").catch((error) => showMessage(`The page could not start. ${error.message}`));
+import("./main.js").catch(({ message }) =>
+  showMessage(`The page could not start: ${message.replace(/\.$/, "")}. Try reloading it.`),
+);

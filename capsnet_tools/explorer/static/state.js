@@ -2,8 +2,22 @@
 // keep it. It stands after the #, which a browser never sends to a server.
 
 const listeners = [];
-let current = new URLSearchParams(location.hash.slice(1));
-let addressTimer;
+let current, addressTimer;
+export let isCutShort = false;
+
+/** An address that holds an image begins with its own length, since some programs cut long links. */
+function readAddress() {
+  current = new URLSearchParams(location.hash.slice(1));
+  const promised = Number(current.get("letters"));
+  current.delete("letters");
+  isCutShort = String(current).length < promised;
+}
+readAddress();
+
+function asAddress(choices) {
+  const hasImage = choices.has("drawing") || choices.has("picture");
+  return `#${hasImage ? `letters=${String(choices).length}&` : ""}${choices}`;
+}
 
 export const text = (key) => current.get(key);
 export const isEmpty = () => current.toString() === "";
@@ -35,15 +49,19 @@ function changed(changes) {
   return parameters;
 }
 
-export const addressWith = (changes) => `#${changed(changes)}`;
+export const addressWith = (changes) => asAddress(changed(changes));
 const notify = () => listeners.forEach((listener) => listener());
 
-export function writeAddress() {
+export function writeAddress(method = "replaceState") {
   clearTimeout(addressTimer);
-  history.replaceState(null, "", `#${current}`);
+  try {
+    history[method](null, "", asAddress(current));
+  } catch {
+    addressTimer = setTimeout(writeAddress, 2000); // Safari limits the history's size and pace
+  }
 }
 
-/** A small change, such as a slider's. Browsers limit how often the address may be written. */
+/** A small change, such as a slider's. The address follows once the changes pause. */
 export function set(changes) {
   current = changed(changes);
   clearTimeout(addressTimer);
@@ -54,8 +72,8 @@ export function set(changes) {
 /** A step that Back undoes. */
 export function go(changes) {
   writeAddress();
-  current = changed(changes);
-  history.pushState(null, "", `#${current}`);
+  [current, isCutShort] = [changed(changes), false];
+  writeAddress("pushState");
   notify();
 }
 
@@ -63,6 +81,6 @@ export const subscribe = (listener) => listeners.push(listener);
 
 addEventListener("popstate", () => {
   clearTimeout(addressTimer);
-  current = new URLSearchParams(location.hash.slice(1));
+  readAddress();
   notify();
 });

@@ -1,17 +1,26 @@
-// Shows the tour's current card above the view. A first visit begins with it.
+// Shows the tour's current card above the view. A first visit begins with it. In the address, `card`
+// is the open card, `place` the last one that was open, and `from` the exercise that has sent us here.
 
-import { CARDS } from "./cards.js";
+import { CARDS as FIRST_CARDS } from "./cards.js";
 import { OUT_OF_TOUR } from "./controls.js";
 import { box, button, html, paragraph } from "./dom.js";
+import { LAST_CARDS } from "./exercise.js";
+import { shapeOf, shapeText } from "./network.js";
 import * as state from "./state.js";
 
-// What a card must not inherit from the last one. The image stays.
-const VIEW_KEYS = ["tensor", "shown", "at", "class", "round", "axis", "nudges", "label", "label2"];
-const FRESH_VIEW = Object.fromEntries([...VIEW_KEYS, "depth", "guess"].map((key) => [key, null]));
+const CARDS = [...FIRST_CARDS, ...LAST_CARDS];
+// What a card must not inherit from the last one. The image and the capsule stay.
+const VIEW_KEYS = "tensor shown at class round axis nudges label label2 depth guess from".split(
+  " ",
+);
+const FRESH_VIEW = Object.fromEntries(VIEW_KEYS.map((key) => [key, null]));
+const kept = (key) => state.whole(key, 1, CARDS.length);
 
-function opening(number) {
+/** A `guess` that is not null skips the card's question. */
+function opening(number, guess = null) {
   const { question, before, show } = CARDS[number - 1];
-  return { ...FRESH_VIEW, card: number, ...(question ? before : show) };
+  const view = question && guess === null ? before : show;
+  return { ...FRESH_VIEW, card: number, place: number, guess, ...view };
 }
 
 /** Three answers, in an order that says nothing of which is right. */
@@ -21,17 +30,35 @@ function optionsOf({ right, wrong }) {
   return options.sort((a, b) => digitsOf(a) - digitsOf(b));
 }
 
-function bodyOf({ question, text, task, show }) {
+/** What goes in, and what comes out. The last is held back while it is asked for. */
+function shapesLine(steps, isAsked) {
+  const nodes = steps.flatMap((names, k) =>
+    names.flatMap((name, place) => {
+      const isHeld = isAsked && k === steps.length - 1;
+      const shape = isHeld ? "?" : shapeText(shapeOf(name)).replaceAll(" × ", "×");
+      return [place ? ", " : k ? " → " : "", html("span", {}, `${name} `, html("b", {}, shape))];
+    }),
+  );
+  return box("shapes", nodes);
+}
+
+function bodyOf(number) {
+  const { shapes, question, text, task, body } = CARDS[number - 1];
+  const explained = (card) =>
+    card ? button(`✗ Card ${card}`, () => state.go({ ...opening(card, ""), from: number })) : "✗";
+  if (body) return [body(explained)];
   const guess = state.text("guess");
   if (question && guess === null) {
-    const answer = (option) => state.go({ ...FRESH_VIEW, ...show, guess: option });
-    const options = optionsOf(question).map((option) => button(option, () => answer(option)));
-    return [paragraph(question.text), box("options", options)];
+    const options = optionsOf(question).map((each) =>
+      button(each, () => state.go(opening(number, each))),
+    );
+    return [shapesLine(shapes, true), paragraph(question.text), box("options", options)];
   }
   const verdict =
     question && (guess === question.right ? `Yes, ${guess}. ` : `It is ${question.right}. `);
   return [
-    paragraph(verdict ? html("b", {}, verdict) : null, text),
+    shapesLine(shapes, false),
+    paragraph(guess && verdict ? html("b", {}, verdict) : null, text),
     html("p", { class: "task" }, html("b", {}, "Try: "), task),
   ];
 }
@@ -39,50 +66,45 @@ function bodyOf({ question, text, task, show }) {
 export function tourPanel() {
   const panel = document.getElementById("tour");
   let [number, shownKey] = [1, null];
-  const leave = (changes) => state.go({ ...OUT_OF_TOUR, ...changes });
+  const leave = button("Leave", () => state.go(OUT_OF_TOUR));
   const back = button("Back", () => state.go(opening(number - 1)));
-  const next = button("Next", () =>
-    number < CARDS.length ? state.go(opening(number + 1)) : leave({ ...FRESH_VIEW, view: "sizes" }),
-  );
+  const next = button("Next", () => {
+    if (kept("from")) state.go(opening(kept("from")));
+    else if (number < CARDS.length) state.go(opening(number + 1));
+    else state.go({ ...OUT_OF_TOUR, place: null });
+  });
   next.className = "primary";
   const [title, body] = [html("h2"), html("div", { "aria-live": "polite" })];
   const place = html("span", { class: "soft" });
-  panel.append(
-    title,
-    body,
-    box(
-      "steps",
-      place,
-      button("Leave", () => leave({})),
-      back,
-      next,
-    ),
-  );
+  panel.append(title, body, box("steps", place, leave, back, next));
 
-  const tab = html("a", { href: "#" }, "Tour");
+  const tab = html("a", { href: "#" });
   tab.addEventListener("click", (event) => {
     event.preventDefault();
-    state.go(opening(number));
+    state.go(opening(kept("place") ?? 1));
   });
 
   return {
     tab,
     /** Returns whether the tour is on. */
     show() {
-      const asked = state.whole("card", 1, CARDS.length, state.isEmpty() ? 1 : null);
+      const asked = kept("card") ?? (state.isEmpty() ? 1 : null);
       panel.hidden = asked === null;
+      tab.textContent = panel.hidden && kept("place") ? `Tour, card ${kept("place")}` : "Tour";
       if (panel.hidden) return false;
       number = asked;
       if (state.text("view") === null) state.set(opening(number));
-      const key = [number, state.text("guess")].join();
+      else if (kept("place") !== number) state.set({ place: number });
+      const key = JSON.stringify([number, state.text("guess"), kept("from")]);
       if (key === shownKey) return true;
       shownKey = key;
       const hadFocus = body.contains(document.activeElement);
       title.textContent = CARDS[number - 1].title;
-      body.replaceChildren(...bodyOf(CARDS[number - 1]));
+      body.replaceChildren(...bodyOf(number));
       place.textContent = `${number} of ${CARDS.length}`;
       back.disabled = number === 1;
-      next.textContent = number < CARDS.length ? "Next" : "Finish";
+      const onward = number < CARDS.length ? "Next" : "Finish";
+      next.textContent = kept("from") ? "To the exercise" : onward;
       if (hadFocus) next.focus();
       return true;
     },

@@ -188,7 +188,7 @@ const WORDS = {
   W_init: `Drawn at random, with a standard deviation of ${network.initSigma}.`,
   W: "Learned by gradient descent, from W_init.",
   raw_weights: "Zero: before routing, no class is preferred.",
-  y: "The label, which you choose beside the image.",
+  y: "The label, which you can change beside the image.",
   mask_with_labels: "False, as it is unless training feeds it.",
   ...(network.readsPairs && {
     T: "1 at each of the two labels. It is fed, as it was in training.",

@@ -24,7 +24,7 @@ function showProgress() {
 /** The version in the address keeps a cache from mixing the files of two networks. */
 async function download(path) {
   const response = await fetch(`${path}?${network.version}`);
-  if (!response.ok) throw new Error(`Its ${path} is missing.`);
+  if (!response.ok) throw new Error(`its ${path} is missing.`);
   const counted = new TransformStream({
     transform(chunk, onward) {
       loadedBytes += chunk.length;
@@ -34,13 +34,15 @@ async function download(path) {
   });
   const bytes = await new Response(response.body.pipeThrough(counted)).arrayBuffer();
   if (bytes.byteLength !== network.files[path]) {
-    throw new Error(`Its ${path} is not the file that was published.`);
+    throw new Error(`its ${path} is not the file that was published.`);
   }
   return [path, new Uint8Array(bytes)];
 }
 
 const files = Object.fromEntries(await Promise.all(Object.keys(network.files).map(download)));
-const allWeights = files["model/weights.bin"];
+const parts = Object.keys(files).filter((path) => path.startsWith("model/weights-"));
+const allWeights = new Uint8Array(await new Blob(parts.map((path) => files[path])).arrayBuffer());
+for (const path of parts) delete files[path];
 Object.assign(ort.env.wasm, {
   numThreads: 1, // more would need headers that a plain file server does not send
   wasmBinary: files["runtime/ort.wasm"],

@@ -5,9 +5,18 @@ import { range } from "../tensor.js";
 
 export function blankContext(width, height) {
   const canvas = Object.assign(document.createElement("canvas"), { width, height });
-  const context = canvas.getContext("2d", { willReadFrequently: true });
-  context.imageSmoothingQuality = "high";
-  return context;
+  return canvas.getContext("2d", { willReadFrequently: true });
+}
+
+/** A browser may read only four pixels for each that it draws, so a large image is halved first. */
+export function drawScaled(context, image, left, top, width, height) {
+  while (image.width > 2 * width || image.height > 2 * height) {
+    const halved = (size, least) => (size > 2 * least ? Math.ceil(size / 2) : size);
+    const half = blankContext(halved(image.width, width), halved(image.height, height));
+    half.drawImage(image, 0, 0, half.canvas.width, half.canvas.height);
+    image = half.canvas;
+  }
+  context.drawImage(image, left, top, width, height);
 }
 
 export const rgbaOf = (context) =>

@@ -1,9 +1,10 @@
 // The image that the address describes: an example, a drawing or a picture, moved and overlaid.
 
+import { clearMessage } from "../messages.js";
 import { network } from "../network.js";
 import * as state from "../state.js";
 import { product, range } from "../tensor.js";
-import { imageOfStrokes, strokesFromText } from "./drawing.js";
+import { imageOfStrokes, strokesAsText, strokesFromText } from "./drawing.js";
 import { median } from "./ink.js";
 import { fromText } from "./text.js";
 
@@ -12,14 +13,29 @@ const reach = Math.round(Math.max(height, width) / 3);
 export const MOVES = {
   right: { min: -reach, max: reach, step: 1 },
   down: { min: -reach, max: reach, step: 1 },
-  turn: { min: -180, max: 180, step: 5 },
-  scale: { min: 0.5, max: 1.5, step: 0.05 },
+  turn: { min: -180, max: 180, step: 1 },
+  scale: { min: 0.5, max: 1.5, step: 0.01 },
 };
 const STILL = { right: 0, down: 0, turn: 0, scale: 1 };
 const KEYS = ["example", "drawing", "picture", "second", "label", "label2", ...Object.keys(MOVES)];
 
 /** The changes to the address that leave nothing of the last image. */
 export const FRESH = Object.fromEntries(KEYS.map((key) => [key, null]));
+
+let earlier = []; // the images that changeImage has replaced. Back and Forward have their own.
+addEventListener("popstate", () => (earlier = []));
+
+export function changeImage(changes) {
+  earlier.push(Object.fromEntries(KEYS.map((key) => [key, state.text(key)])));
+  clearMessage("picture");
+  state.go(changes);
+}
+
+export const canUndo = () => Boolean(earlier.length || source().strokes?.length);
+
+/** After a reload, it takes the drawing back stroke by stroke. */
+export const undo = () =>
+  state.go(earlier.pop() ?? { drawing: strokesAsText(source().strokes.slice(0, -1)) });
 
 const asImage = (bytes) => Float32Array.from(bytes, (byte) => byte / 255);
 export const examples = network.examples.map((text) => asImage(fromText(text)));

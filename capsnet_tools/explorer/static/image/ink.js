@@ -3,10 +3,12 @@
 
 import { network } from "../network.js";
 import { most, range, sum } from "../tensor.js";
-import { blankContext, centredByMass, inkOf } from "./canvas.js";
+import { blankContext, centredByMass, drawScaled, inkOf } from "./canvas.js";
 
 const FAINTEST_INK = 0.1;
 const MARGIN = 0.08; // of each side; a mark that keeps to it is the paper's edge
+const CROPPED = 0.7; // of each side, which a digit that is cropped to its ink fills
+const FRAME = 0.25; // of the longer side, after which it fills less than that
 const BOX = 20; // pixels, into which MNIST fits a digit
 const STROKE = 0.11; // a usual stroke of MNIST's, as a fraction of the digit's size
 
@@ -88,6 +90,18 @@ function extent(places) {
   return [first, most(places) - first + 1];
 }
 
+/** With a border of paper around it, and its new width. */
+function framed(grey, width, paper) {
+  const height = grey.length / width;
+  const border = Math.ceil(FRAME * Math.max(width, height));
+  const wider = width + 2 * border;
+  const result = new Float32Array(wider * (height + 2 * border)).fill(paper);
+  for (const row of range(height)) {
+    result.set(grey.subarray(row * width, (row + 1) * width), (row + border) * wider + border);
+  }
+  return [result, wider];
+}
+
 /** `grey` runs from 0 to 1, and is `width` pixels wide. Returns null if it shows no ink. */
 export function digitIn(grey, width) {
   const ink = findInk(grey, width);
@@ -95,6 +109,11 @@ export function digitIn(grey, width) {
   if (!pixels.length) return null;
   const [top, rows] = extent(pixels.map((pixel) => Math.floor(pixel / width)));
   const [left, columns] = extent(pixels.map((pixel) => pixel % width));
+  // Where the writing fills the picture, a stroke along its edge is no edge of the paper.
+  if (Math.min(rows / (grey.length / width), columns / width) > CROPPED) {
+    const paper = median(grey.filter((_, pixel) => ink[pixel] < FAINTEST_INK));
+    return digitIn(...framed(grey, width, paper));
+  }
 
   // A pen's line is widened, or it would fade away at MNIST's size.
   const kept = new Set(pixels);
@@ -118,7 +137,7 @@ export function digitIn(grey, width) {
   const [side, scale] = [network.imageShape[0], BOX / Math.max(wide, high)];
   const small = blankContext(side, side);
   const corner = [wide, high].map((length) => Math.round((side - scale * length) / 2));
-  small.drawImage(source.canvas, ...corner, scale * wide, scale * high);
+  drawScaled(small, source.canvas, ...corner, scale * wide, scale * high);
   const digit = inkOf(small);
   const brightest = most(digit);
   return centredByMass(digit.map((value) => value / brightest));

@@ -4,10 +4,11 @@ import { html } from "../dom.js";
 import { network } from "../network.js";
 import * as state from "../state.js";
 import { imageCanvas } from "./canvas.js";
-import { FRESH, isAsDrawn, source } from "./chosen.js";
+import { changeImage, isAsDrawn, source } from "./chosen.js";
 import { PAD, PEN, paint, strokesAsText } from "./drawing.js";
 
 const LEAST_STEP = 3; // between a stroke's points, which keeps the address short
+const NO_OTHER_IMAGE = { example: null, picture: null, label: null, label2: null };
 const [height, width] = network.imageShape;
 const zoom = Math.ceil(400 / Math.max(height, width));
 
@@ -39,34 +40,35 @@ export function drawingPad() {
   function record(change) {
     const strokes = [...drawing.earlier, drawing.stroke];
     showStrokes(strokes);
-    change(strokesAsText(strokes));
+    change({ drawing: strokesAsText(strokes) });
   }
-  const extend = (text) => state.set({ drawing: text });
-  const begin = (text) => state.go({ ...FRESH, drawing: text });
 
   node.addEventListener("pointerdown", (event) => {
     if (drawing || event.button !== 0) return;
     node.setPointerCapture(event.pointerId);
     drawing = { id: event.pointerId, earlier: source().strokes ?? [], stroke: pointOf(event) };
-    record(isAsDrawn() ? extend : begin);
+    const replaced = drawing.earlier.length ? {} : NO_OTHER_IMAGE;
+    record((changes) => changeImage({ ...replaced, ...changes }));
   });
   node.addEventListener("pointermove", (event) => {
     if (event.pointerId !== drawing?.id) return;
     const [[x, y], [lastX, lastY]] = [pointOf(event), drawing.stroke.slice(-2)];
     if (Math.hypot(x - lastX, y - lastY) < LEAST_STEP) return;
     drawing.stroke.push(x, y);
-    record(extend);
+    record(state.set);
   });
   node.addEventListener("lostpointercapture", (event) => {
     if (event.pointerId !== drawing?.id) return;
     drawing = null;
+    state.set({});
     state.writeAddress();
   });
 
   return {
     node,
-    /** A drawing that is moved or overlaid is shown as the network sees it. */
+    /** A drawing that is moved or overlaid is shown as the network sees it, between strokes. */
     show(image) {
+      if (drawing) return;
       if (isAsDrawn()) return showStrokes(source().strokes);
       context.imageSmoothingEnabled = false;
       context.drawImage(imageCanvas(image), 0, 0, node.width, node.height);

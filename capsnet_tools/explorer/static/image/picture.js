@@ -2,7 +2,7 @@
 
 import { network } from "../network.js";
 import { mean, range } from "../tensor.js";
-import { blankContext, rgbaOf } from "./canvas.js";
+import { blankContext, drawScaled, rgbaOf } from "./canvas.js";
 import { digitIn, median } from "./ink.js";
 
 const WORKING_SIDE = 160; // a digit is looked for at this size
@@ -16,7 +16,7 @@ function coloursOf(context) {
 /** Laid on white, or on black if all that it shows would vanish on white. */
 function opaque(bitmap, width, height) {
   const context = blankContext(width, height);
-  context.drawImage(bitmap, 0, 0, width, height);
+  drawScaled(context, bitmap, 0, 0, width, height);
   const shown = coloursOf(context).filter((colour) => colour[3] > 127);
   const isWhite = mean(shown.map((colour) => Number(luma(colour) >= 200))) > 0.9;
   context.globalCompositeOperation = "destination-over";
@@ -49,7 +49,7 @@ function cropped(bitmap, width, height) {
   const scales = [width / bitmap.width, height / bitmap.height];
   const scale = Math.min(Math.max(...scales), Math.min(...scales) / network.leastKept);
   const [wide, high] = [scale * bitmap.width, scale * bitmap.height];
-  context.drawImage(source.canvas, (width - wide) / 2, (height - high) / 2, wide, high);
+  drawScaled(context, source.canvas, (width - wide) / 2, (height - high) / 2, wide, high);
   return context;
 }
 
@@ -77,7 +77,7 @@ function asPicture(bitmap) {
 /** Bytes of the network's shape. */
 export async function readPicture(file) {
   const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Error("This browser cannot read the file. Save the picture as a PNG or a JPEG.");
+    throw new Error("This browser cannot read it. It may be too large, or no PNG or JPEG.");
   });
   const prepare = network.preparation === "digit" ? asDigit : asPicture;
   return Uint8ClampedArray.from(prepare(bitmap));

@@ -62,24 +62,16 @@ export default function capsules() {
       chosen.show(capsule);
       image.showCanvas(imageCanvas(pass.image)).mark(pixelsOf(capsule));
       const lengths = output.pick(0, ALL, ALL).map(lengthOf);
-      places
-        .show(
-          byPlace(lengths, (ofKinds) => ofKinds[kind]),
-          "size",
-          1,
-        )
-        .mark([row, column]);
+      const ofKind = byPlace(lengths, (ofKinds) => ofKinds[kind]);
+      places.show(ofKind, "size", 1).mark([row, column]);
       places.describe(`The lengths of kind ${kind}`);
       const atPlace = raw.pick(0, [capsule - kind, kinds], ALL);
       const isSigned = atPlace.flat().some((value) => value < 0);
       values.show(atPlace, isSigned ? "signed" : "size").mark([kind, 0, 1, capsuleDims]);
       const numbers = atPlace[kind].map((value) => format(value, 2)).join(", ");
+      const numbering = `(${row} × ${columns} + ${column}) × ${kinds} + ${kind}`;
       finding.replaceChildren(
-        html(
-          "h3",
-          {},
-          `Capsule ${capsule} = (${row} × ${columns} + ${column}) × ${kinds} + ${kind}`,
-        ),
+        html("h3", {}, `Capsule ${capsule} = ${numbering}`),
         paragraph(
           `It is kind ${kind} at row ${row}, column ${column}: maps ${capsuleDims * kind} to ` +
             `${capsuleDims * (kind + 1) - 1} there, which are ${numbers}.`,

@@ -45,7 +45,7 @@ export default function convolutions() {
     }
     finding.textContent =
       `Row ${row}, column ${column} of ${names[depth]} is computed from ${area[2]}×${area[3]} ` +
-      "pixels. Point at a layer to move the window.";
+      "pixels. Pick a place in a layer to move the window.";
   }
   const maps = names.map(
     (name, depth) =>
@@ -54,10 +54,10 @@ export default function convolutions() {
         caption: `${name}: ${sizes[depth].join("×")}${depth ? ", mean of maps" : ""}`,
         hasLegend: false,
         onPoint: depth ? (row, column) => point(depth, row, column) : null,
+        onPick: depth ? (row, column) => state.set({ at: [depth, row, column].join() }) : null,
       }),
   );
   const finding = paragraph();
-  point(layers.length, ...sizes.at(-1).map((size) => Math.floor(size / 2)));
   return {
     title: `Where ${sizes.at(-1).join("×")} comes from: ${sizes.map(([rows]) => rows).join(" → ")}`,
     intro: [
@@ -67,10 +67,7 @@ export default function convolutions() {
       ),
     ],
     figures: [
-      box(
-        "row",
-        maps.map((map) => map.node),
-      ),
+      box("row", ...maps.map((map) => map.node)),
       box("note", finding, layers.map(sizeSteps)),
     ],
     notes: [differenceNote(...names)],
@@ -78,6 +75,11 @@ export default function convolutions() {
       maps[0].showCanvas(imageCanvas(pass.image));
       const found = await pass.get(...names.slice(1));
       found.forEach((values, depth) => maps[depth + 1].show(values.meanOfMaps(), "size"));
+      const [depth, ...place] = state.numbers("at", 3) ?? [];
+      const isInside =
+        depth && sizes[depth]?.every((size, axis) => range(size).includes(place[axis]));
+      if (isInside) point(depth, ...place);
+      else point(layers.length, ...sizes.at(-1).map((size) => size >> 1));
     },
   };
 }

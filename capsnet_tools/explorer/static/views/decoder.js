@@ -2,7 +2,7 @@
 
 import { differenceNote } from "../article.js";
 import { chosenClass, classChoice } from "../controls.js";
-import { box, button, fit, html, note, paragraph, slider } from "../dom.js";
+import { box, button, fit, html, paragraph, slider } from "../dom.js";
 import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
 import { imageCanvas } from "../image/canvas.js";
 import { overlay } from "../image/chosen.js";
@@ -11,16 +11,13 @@ import * as state from "../state.js";
 import { range } from "../tensor.js";
 
 const TINTS = ["rgb(255,70,30)", "rgb(0,200,110)"];
-const NUDGE = { min: -0.5, max: 0.5, step: 0.025 };
+const NUDGE = { min: -0.5, max: 0.5, step: 0.01 };
 
-export function whyNoDrawing() {
-  if (!network.alpha) {
-    return "This run gave the reconstruction no weight in its loss, so its decoder has learned nothing.";
-  }
-  return tensorNamed("decoder_output").layer?.activation === "softmax"
+export const whyNoDrawing = !network.lossHasDrawing
+  ? "This network's loss leaves the drawing out, so its decoder has learned nothing."
+  : tensorNamed("decoder_output").layer?.activation === "softmax"
     ? "This decoder ends in the article's softmax. Its pixels must add up to 1, so it draws black. Train with --decoder-activation sigmoid to see drawings."
     : null;
-}
 
 function tinted(drawing, tint) {
   const context = imageCanvas(drawing, network.drawnShape).getContext("2d");
@@ -35,10 +32,7 @@ function drawnApart() {
     "div",
     { id: "apart" },
     html("h3", {}, "The two longest capsules, drawn apart"),
-    box(
-      "row",
-      maps.map((each) => each.node),
-    ),
+    box("row", ...maps.map((each) => each.node)),
     network.readsPairs
       ? null
       : html("p", { class: "soft" }, "This network was trained on single images."),
@@ -59,11 +53,10 @@ function drawnApart() {
 export default function decoder() {
   const within = (nudge) => Math.min(NUDGE.max, Math.max(NUDGE.min, nudge ?? 0));
   const nudges = () => (state.numbers("nudges", classDims) ?? Array(classDims).fill(0)).map(within);
-  const sliders = range(classDims).map((dimension) =>
-    slider(String(dimension), NUDGE, (value) =>
-      state.set({ nudges: nudges().with(dimension, value).join() }),
-    ),
-  );
+  const sliders = range(classDims).map((dimension) => {
+    const nudge = (value) => state.set({ nudges: nudges().with(dimension, value).join() });
+    return slider(String(dimension), NUDGE, nudge, `Dimension ${dimension}`);
+  });
   const [classes, apart] = [classChoice(), drawnApart()];
   const drawing = new Heatmap(ROWS_AND_COLUMNS, { size: fit(200, 100) });
   const nudging = box("nudging", drawing.node, box("dimensions", sliders));
@@ -71,14 +64,15 @@ export default function decoder() {
     title: "What the dimensions mean",
     intro: [
       paragraph(
-        `The decoder draws the image from the ${classDims} numbers of one capsule. Add a little to ` +
-          "one of them, and see what it stands for. Nobody chose these meanings: training found them.",
+        whyNoDrawing ??
+          `The decoder draws the image from the ${classDims} numbers of one capsule. Add a little to ` +
+            "one of them, and see what it stands for. Nobody chose these meanings: training found them.",
       ),
     ],
     controls: [classes.node, button("Reset", () => state.set({ nudges: null }))],
     figures:
       network.readsPairs && state.text("card") === null ? [apart, nudging] : [nudging, apart],
-    notes: [whyNoDrawing() && note(whyNoDrawing()), differenceNote("decoder_output")],
+    notes: [whyNoDrawing ? null : differenceNote("decoder_output")],
     async show(pass) {
       const label = chosenClass(pass);
       classes.show();

@@ -1,7 +1,7 @@
 // The whole graph from X to loss, in stages, each of which opens into its tensors.
 
 import { differences } from "../article.js";
-import { chosenCapsule, tensorLink } from "../controls.js";
+import { chosenCapsule, chosenClass, tensorLink } from "../controls.js";
 import { box, format, html, paragraph } from "../dom.js";
 import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
 import { imageCanvas } from "../image/canvas.js";
@@ -17,6 +17,7 @@ import {
   tensorNamed,
 } from "../network.js";
 import { ALL, lengthOf, mean, most } from "../tensor.js";
+import { whyNoDrawing } from "./decoder.js";
 
 const SHOWN_CLASSES = [0, Math.min(classCount, 16)];
 const BY_CLASS = [classCount > 16 ? "class 0 to 15" : "class", "dimension"];
@@ -107,14 +108,14 @@ function stages(names) {
         (network.routing === "dynamic"
           ? "Guesses that agree count for more."
           : `It is done by ${network.routing}.`) +
-        (hasCouplings ? " Shown: the strongest couplings to the answer." : ""),
+        (hasCouplings ? " Shown: the strongest couplings to one class." : ""),
       picture:
         hasCouplings &&
         pictured(
           places,
           "coupling",
           async (pass) =>
-            asPlaces((await first(pass, couplings)).pick(0, ALL, pass.answers[0]), most),
+            asPlaces((await first(pass, couplings)).pick(0, ALL, chosenClass(pass)), most),
           (values) => Math.max(2 / classCount, most(values.flat())),
         ),
     },
@@ -135,7 +136,7 @@ function stages(names) {
       title: "Decoder",
       from: "mask_with_labels",
       shape: "decoder_output",
-      text: "The image is drawn again from one capsule.",
+      text: whyNoDrawing ?? "The image is drawn again from one capsule.",
       picture: asImage("decoder_output", network.drawnShape),
     },
     {
@@ -164,14 +165,12 @@ export default function overview() {
         "details",
         { hidden: !own.length },
         html("summary", {}, own.length === 1 ? "Its tensor" : `Its ${own.length} tensors`),
-        box(
-          "chips",
-          own.map((name) => tensorLink(name)),
-        ),
+        box("chips", ...own.map((name) => tensorLink(name))),
       ),
     );
   });
-  const listed = differences.map(({ text }) => html("li", {}, text));
+  const listed = html("ul", {}, ...differences.map(({ text }) => html("li", {}, text)));
+  const heading = html("h3", {}, "How this network differs from the article's");
   return {
     title: "From X to loss",
     intro: [
@@ -181,15 +180,7 @@ export default function overview() {
       ),
     ],
     figures: [html("ol", { class: "stages" }, cards)],
-    notes: listed.length
-      ? [
-          box(
-            "note",
-            html("h3", {}, "How this network differs from the article's"),
-            html("ul", {}, listed),
-          ),
-        ]
-      : [],
+    notes: [differences.length ? box("note", heading, listed) : null],
     more: network.credit ? [html("p", { class: "soft" }, network.credit)] : [],
     async show(pass) {
       for (const { picture } of all) await picture?.show?.(pass);

@@ -3,7 +3,7 @@
 import { differenceNote } from "../article.js";
 import { captioned, chart, keyed, lengthText } from "../charts.js";
 import { ACCENT, MARK, css, largest, legend, scale } from "../colours.js";
-import { OUT_OF_TOUR, chosenClass, classChoice, link, roundPlayer } from "../controls.js";
+import { chosenCapsule, chosenClass, classChoice, link, roundPlayer } from "../controls.js";
 import { box, count, fit, format, html, paragraph, table } from "../dom.js";
 import { Heatmap, ROWS_AND_COLUMNS } from "../heatmap.js";
 import { imageCanvas } from "../image/canvas.js";
@@ -26,9 +26,12 @@ export const whyNoRounds = hasTiles
   : whyNoTiles;
 export const EXPERIMENTS =
   "In our experiments, networks that were trained with one round, and so with equal couplings, did as well as those with more.";
+const RIVALS =
+  " Rival classes grow too: each round, a class keeps the predictions that agree with it and sheds those that cancel them. Training never saw so many rounds.";
 const LINE_COLOURS = [ACCENT, "#c2571a", "#2e8b57", "#8a94a3"];
 const STRONGEST = 5;
 const SHADES = 24; // of the predictions' dots
+const size = () => [fit(240, 175), fit(200, 150)];
 const nameOf = (label) => network.classes[label];
 
 /** Across: along the class capsule. Up: the direction in which the rest spreads most. */
@@ -45,15 +48,10 @@ function inAPlane(predictions, capsule) {
   return rests.map((rest, i) => [across[i], dot(rest, up)]);
 }
 
-function predictionsChart(points, couplings, colourOf) {
+function predictionsChart(points, couplings, colourOf, chosen) {
   const reach = largest(points) || 1;
   const axis = (title) => ({ title, range: [-reach, reach], ticks: [-reach, 0, reach] });
-  const plot = chart(
-    fit(240, 175),
-    fit(200, 150),
-    axis("along the class capsule"),
-    axis("across it"),
-  );
+  const plot = chart(...size(), axis("along the class capsule"), axis("across it"));
   plot.upright(0, "#b9c2ce");
   const shades = couplings.map((coupling) => Math.round((SHADES * coupling) / colourOf.high));
   for (const shade of range(SHADES + 1)) {
@@ -62,6 +60,7 @@ function predictionsChart(points, couplings, colourOf) {
     if (!shade) plot.dots(own, radius + 0.5, "#8d76a0"); // or the palest would not show
     plot.dots(own, radius, css(colourOf((colourOf.high * shade) / SHADES)));
   }
+  plot.dot(points[chosen], 7, "none", { stroke: MARK, "stroke-width": 2 });
   return plot.node;
 }
 
@@ -69,22 +68,15 @@ function lengthsChart(lengths, label, round) {
   const rounds = range(lengths.length, 1);
   const ticks = [...new Set([1, round, rounds.length])];
   const plot = chart(
-    fit(240, 175),
-    fit(200, 150),
+    ...size(),
     { title: `round (trained: ${network.rounds})`, range: [1, rounds.length], ticks },
     { title: "length", range: [0, 1], ticks: [0, 0.5, 1] },
   );
   plot.upright(round, MARK);
-  const shown = [...new Set([label, ...placesByFalling(lengths.at(-1))])].slice(
-    0,
-    LINE_COLOURS.length,
-  );
-  shown.forEach((each, k) =>
-    plot.line(
-      rounds.map((r) => [r, lengths[r - 1][each]]),
-      LINE_COLOURS[k],
-    ),
-  );
+  const ordered = new Set([label, ...placesByFalling(lengths.at(-1))]);
+  const shown = [...ordered].slice(0, LINE_COLOURS.length);
+  const curveOf = (each) => rounds.map((r) => [r, lengths[r - 1][each]]);
+  shown.forEach((each, k) => plot.line(curveOf(each), LINE_COLOURS[k]));
   const names = shown.map((each, k) => keyed(nameOf(each), LINE_COLOURS[k]));
   return captioned(plot.node, "Class capsules: ", ...names);
 }
@@ -99,16 +91,17 @@ function movementText(first, now, round) {
   );
 }
 
-function changeText(lengths, label, round) {
+function changeText(lengths, label, round, isTied) {
   const [first, now] = [lengths[0], lengths[round - 1]];
   const [before, after] = [first, now].map((each) => nameOf(placeOfMost(each)));
   const capsule = `The capsule of ${nameOf(label)}`;
   if (round === 1) return `${capsule} has the length ${lengthText(now[label])}.`;
+  const longest = before === after ? `is still ${after}` : `was ${before}, and is now ${after}`;
+  const rivals = now.filter((length) => length > 0.5).length > 1 && round > network.rounds;
   return (
-    `${capsule} has gone from the length ${lengthText(first[label])} to ${lengthText(now[label])}. ` +
-    (before === after
-      ? `The longest is still ${after}.`
-      : `The longest was ${before}, and is now ${after}.`)
+    `${capsule} has gone from the length ${lengthText(first[label])} to ${lengthText(now[label])}.` +
+    (isTied ? "" : ` The longest ${longest}.`) +
+    (rivals ? RIVALS : "")
   );
 }
 
@@ -129,8 +122,7 @@ function strongestTable() {
   const node = table(["Capsule", "Row, column", "Coupling", "Agreement"], rows);
   let capsules = [];
   const targets = rows.map(([cell], place) => {
-    const onclick = () =>
-      state.go({ view: "prediction", capsule: capsules[place], ...OUT_OF_TOUR });
+    const onclick = () => state.go({ view: "prediction", capsule: capsules[place] });
     return cell.appendChild(html("button", { onclick }));
   });
   node.show = (strongest, couplings, agreements) => {
@@ -156,13 +148,15 @@ export default function routing() {
   });
   const [scatter, growth, key, strongest] = [html("div"), html("div"), legend(), strongestTable()];
   const [movement, axis] = [html("p", { id: "movement" }), html("p", { id: "axis" })];
-  const size = fit(150, 130);
-  const places = new Heatmap(ROWS_AND_COLUMNS, {
-    size,
-    caption: "Each place's strongest coupling",
-  });
-  const image = new Heatmap(ROWS_AND_COLUMNS, { size, caption: "The pixels behind the strongest" });
-  const caption = html("figcaption", {}, "Predictions, by coupling");
+  const [places, image] = [
+    "Each place's strongest coupling",
+    "The pixels behind the strongest",
+  ].map((caption) => new Heatmap(ROWS_AND_COLUMNS, { size: fit(150, 130), caption }));
+  const caption = html(
+    "figcaption",
+    {},
+    "Predictions, by coupling. The chosen capsule's has a ring.",
+  );
   return {
     title,
     intro: [
@@ -190,18 +184,12 @@ export default function routing() {
       ),
     ],
     async show(pass) {
-      const [round, label, isWrong] = [
-        player.current(),
-        chosenClass(pass),
-        state.text("axis") === "1",
-      ];
+      const [round, label] = [player.current(), chosenClass(pass)];
+      const isWrong = state.text("axis") === "1";
       const [predictions] = await pass.get("caps2_predicted", "caps1_output"); // in one request
       const traced = await pass.trace(isWrong ? "wrong_rounds" : "rounds");
-      const [couplings, capsules, agreements] = await traced.get(
-        "couplings",
-        "capsules",
-        "agreements",
-      );
+      const names = ["couplings", "capsules", "agreements"];
+      const [couplings, capsules, agreements] = await traced.get(...names);
 
       const lengths = capsules.pick(ALL, ALL, ALL).map((each) => each.map(lengthOf));
       const [pairs] = couplings.strides;
@@ -221,11 +209,15 @@ export default function routing() {
       const limit = Math.max(Math.min(1, 3 / classCount), most(toClass));
       const colourOf = scale("coupling", limit);
       key.show(colourOf);
-      const points = inAPlane(predictions.pick(0, ALL, label, ALL), capsules.pick(0, label, ALL));
-      scatter.replaceChildren(predictionsChart(points, toClass, colourOf));
+      const points = inAPlane(
+        predictions.pick(0, ALL, label, ALL),
+        capsules.pick(round - 1, label, ALL),
+      );
+      const chosen = await chosenCapsule(pass);
+      scatter.replaceChildren(predictionsChart(points, toClass, colourOf, chosen));
       growth.replaceChildren(lengthsChart(lengths, label, round));
-      movement.textContent = `${movementText(first, now, round)} ${changeText(lengths, label, round)}`;
-      axis.textContent = axisText(couplings.pick(round - 1, order[0], ALL), toClass);
+      movement.textContent = `${movementText(first, now, round)} ${changeText(lengths, label, round, pass.isTied)}`;
+      axis.textContent = axisText(couplings.pick(round - 1, chosen, ALL), toClass);
       strongest.show(order, toClass, toAgree);
       if (!layers.length) return;
       places.show(byPlace(toClass, most), "coupling", limit);

@@ -42,17 +42,13 @@ function chosenSizes() {
 function control(group, [key, label, max]) {
   const onChange = (value) => state.set({ [key]: value });
   if (!max) {
-    const node = choice(
-      label,
-      PADDINGS.map((each) => [each, each]),
-      onChange,
-    );
+    const options = PADDINGS.map((each) => [each, each]);
+    const node = choice(label, options, onChange);
     node.lastChild.ariaLabel = `${group} ${label}`;
     return { key, node, show: node.show };
   }
   const input = numberBox(`${group} ${label}`, { min: LEAST[key] ?? 1, max }, onChange);
   const node = html("label", { class: "control" }, html("span", {}, label), input);
-  input.addEventListener("input", () => input.value && input.reportValidity()); // it names the limit
   return { key, node, show: input.show };
 }
 
@@ -84,13 +80,14 @@ function blocks(tensors) {
   const sides = tensors.map(({ shape }) => sidesOf(shape));
   const reach = (axis) => most(sides.map((each) => each[axis] + BLOCK.slant * each[2]));
   const scale = Math.min((BLOCK.width - 2) / reach(0), BLOCK.height / reach(1));
-  return tensors.map(({ name, shape, bytes }, place) =>
+  return tensors.map(({ name, shape, bytes, working, weights }, place) =>
     box(
       "sized",
       html("code", {}, name),
       html("span", { class: "shape", "data-shape": name }, shapeText(shape)),
       html("span", { class: "soft" }, bytesText(bytes)),
       block(sides[place], scale),
+      box("working", working, weights && ` Parameters: ${weights[0]} = ${count(weights[1])}.`),
     ),
   );
 }
@@ -146,25 +143,18 @@ export default function sizesView() {
   const groups = Object.entries(GROUPS).map(([group, members]) => {
     const own = members.map((member) => control(group, member));
     controls.push(...own);
-    return box(
-      "group",
-      html("b", {}, group),
-      own.map(({ node }) => node),
-    );
+    return box("group", html("b", {}, group), ...own.map(({ node }) => node));
   });
   const usual = Object.fromEntries(Object.keys(ARTICLES_SIZES).map((key) => [key, null]));
   groups.at(-1).append(button("Reset", () => state.go(usual)));
-  const [summary, lines, list] = [
-    html("div", { class: "note", id: "totals" }),
-    html("details"),
-    html("div"),
-  ];
+  const summary = html("div", { class: "note", id: "totals" });
+  const [lines, list] = [html("details"), html("div")];
   return {
     title: "Change the sizes",
     intro: [
       paragraph(
         "This is the article's graph, whichever network is open. Each block is one image's share " +
-          "of a tensor, and all are drawn to one scale.",
+          "of a tensor, and all are drawn to one scale. In a layer's parameters, + 1 is the bias.",
       ),
     ],
     controls: groups,

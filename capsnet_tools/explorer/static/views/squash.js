@@ -59,13 +59,7 @@ export default function squash() {
         : paragraph("The curve is what this network's own squash does to a vector along one axis."),
     ],
     controls: [length, chosen],
-    figures: [
-      figure,
-      box(
-        "stack",
-        vectors.map((each) => each.node),
-      ),
-    ],
+    figures: [figure, box("stack", ...vectors.map((each) => each.node))],
     notes: [differenceNote("caps1_output")],
     async show(pass) {
       const capsule = await chosenCapsule(pass);

@@ -2,6 +2,7 @@
 
 import { arithmeticPanel } from "../arithmetic/panel.js";
 import { differenceNote } from "../article.js";
+import { bars } from "../charts.js";
 import { chosenCapsule, chosenClass, tensorLink } from "../controls.js";
 import { DESCRIPTIONS } from "../descriptions.js";
 import { box, choice, fit, html, paragraph, slider } from "../dom.js";
@@ -10,7 +11,6 @@ import { capsuleCount, classCount, network, tensorNamed } from "../network.js";
 import * as state from "../state.js";
 import { ALL, placeOfMost, range, sum } from "../tensor.js";
 
-const WINDOW = 32; // of a long axis, when two axes are shown
 const PIXELS = ["X", "X_flat", "decoder_output"];
 
 function axisName({ axes, shape }, axis) {
@@ -35,11 +35,7 @@ function kindOf({ family }, values) {
 }
 
 const sourceNodes = ({ line, text }) => [
-  html(
-    "p",
-    { class: "soft" },
-    `capsnet.py, line ${line}. The shapes in its comments are the article's.`,
-  ),
+  box("soft", `capsnet.py, line ${line}. The shapes in its comments are the article's.`),
   html("pre", { tabindex: 0 }, text),
 ];
 
@@ -71,47 +67,66 @@ export default function tensorView() {
     const chosen = state.numbers("shown", 2);
     return chosen?.every((axis) => long.includes(axis)) && chosen[0] !== chosen[1] ? chosen : usual;
   };
-  const spanOf = (axis) =>
-    shown().length === 1 || ["row", "column"].includes(axes[axis])
-      ? shape[axis]
-      : Math.min(shape[axis], WINDOW);
+  // Of two axes, a long one is shown a page at a time.
+  const isWhole = (axis) => shown().length === 1 || ["row", "column"].includes(axes[axis]);
+  const pageOf = (axis) => (isWhole(axis) ? shape[axis] : fit(32, 16));
   // One long axis is wrapped into rows: pixels at the image's own width.
   const pixelsInRow = network.drawnShape[1] * network.drawnShape[2];
   const wrap = axes.at(-1) === "pixel" ? pixelsInRow : shape[long[0]] > 256 ? 32 : 16;
 
-  /** For each axis, the place that is held, or around which a window is shown. */
-  async function placesIn(values, pass) {
+  /** The picked value's index. Where nothing is chosen, it is that of the largest value. */
+  async function indexIn(values, pass) {
     const shared = { capsule: chosenCapsule, class: chosenClass };
     const totalOf = (map) => sum(values.pick(0, ALL, ALL, map).flat());
     const placeOn = async (given, axis) => {
       if (sharedKey(tensor, axis)) return shared[sharedKey(tensor, axis)](pass);
       if (given !== null) return Math.min(values.shape[axis] - 1, Math.max(0, Math.round(given)));
+      if (shown().includes(axis)) return ALL;
       return axes[axis] === "map" ? placeOfMost(range(shape[axis]).map(totalOf)) : 0;
     };
-    return Promise.all(at().map(placeOn));
+    const index = await Promise.all(at().map(placeOn));
+    const free = range(index.length).filter((axis) => index[axis] === ALL);
+    let place = placeOfMost([values.pick(...index)].flat(2).map(Math.abs));
+    for (const axis of free.toReversed()) {
+      [index[axis], place] = [place % shape[axis], Math.floor(place / shape[axis])];
+    }
+    return index;
+  }
+
+  /** `places` are pairs of an axis and a place on it. */
+  function choose(places) {
+    const [own, changes] = [at(), {}];
+    for (const [axis, place] of places) {
+      if (sharedKey(tensor, axis)) changes[sharedKey(tensor, axis)] = place;
+      else own[axis] = place;
+    }
+    state.set({ ...changes, at: own.join() });
   }
 
   const arithmetic = arithmeticPanel();
-  let [current, pointed] = [null, null];
+  let current = null;
+  function placesAt(row, column) {
+    const offsets = shown().length === 1 ? [row * wrap + column] : [row, column];
+    return shown().map((axis, k) => [
+      axis,
+      Math.min(shape[axis] - 1, current.starts[axis] + offsets[k]),
+    ]);
+  }
   function point(row, column) {
-    const index = [...current.starts];
-    const [down, across] = shown();
-    if (across !== undefined)
-      [index[down], index[across]] = [index[down] + row, index[across] + column];
-    else if (down !== undefined) index[down] = row * wrap + column;
-    if (index.some((place, axis) => place >= (shape[axis] ?? Infinity))) return;
-    pointed = [row, column];
-    heatmap.mark(pointed);
+    const index = Object.assign([...current.starts], Object.fromEntries(placesAt(row, column)));
+    heatmap.mark([row, column]);
     return arithmetic.explain(name, index, current.pass);
   }
-  const size = usual.length === 2 || axes.at(-1) === "pixel" ? fit(280, 150) : fit(360, 300);
-  const heatmap = new Heatmap([], { size, cell: long.length ? 46 : 70, onPoint: point });
+  const heatmap = new Heatmap([], {
+    size: usual.length === 2 || axes.at(-1) === "pixel" ? fit(280, 168) : fit(360, 340),
+    cell: long.length ? 46 : 70,
+    onPoint: point,
+    onPick: (row, column) => choose(placesAt(row, column)),
+  });
+  const lengths = name === "y_proba" ? box("note") : null;
 
   const sliders = long.map((axis) =>
-    slider(axisName(tensor, axis), { max: shape[axis] - 1 }, (value) => {
-      const key = sharedKey(tensor, axis);
-      state.set(key ? { [key]: value } : { at: at().with(axis, value).join() });
-    }),
+    slider(axisName(tensor, axis), { max: shape[axis] - 1 }, (place) => choose([[axis, place]])),
   );
   const directions = ["Down", "Across"].map((label, side) =>
     choice(
@@ -119,7 +134,6 @@ export default function tensorView() {
       long.map((axis) => [axis, axisName(tensor, axis)]),
       (value) => {
         const isShown = shown().includes(Number(value));
-        pointed = null;
         state.set({ shown: (isShown ? shown().toReversed() : shown().with(side, value)).join() });
       },
     ),
@@ -127,6 +141,7 @@ export default function tensorView() {
 
   function slice(values, starts) {
     const [down, across] = shown();
+    const spanOf = (axis) => Math.min(pageOf(axis), shape[axis] - starts[axis]);
     const span = (axis) =>
       `${axisName(tensor, axis)} ${starts[axis]} to ${starts[axis] + spanOf(axis) - 1}`;
     const choices = starts.map((start, axis) =>
@@ -155,28 +170,29 @@ export default function tensorView() {
       box("axes", isTouring ? html("code", {}, name) : null, sizes),
       sliders,
     ],
-    figures: [heatmap.node, arithmetic],
+    figures: [heatmap.node, lengths, arithmetic],
     notes: [differenceNote(name)],
     more: source ? sourceNodes(source) : [],
     async show(pass) {
       const [values] = await pass.get(name);
-      const places = await placesIn(values, pass);
-      const starts = places.map((place, axis) =>
-        shown().includes(axis) ? Math.min(place, shape[axis] - spanOf(axis)) : place,
-      );
+      const index = await indexIn(values, pass);
+      const offsetOn = (axis) => (shown().includes(axis) ? index[axis] % pageOf(axis) : 0);
+      const starts = index.map((place, axis) => place - offsetOn(axis));
       const [matrix, names] = slice(values, starts);
       const kind = kindOf(tensor, matrix);
       const limit = { pixel: 1, coupling: Math.max(2 / classCount, ...matrix.flat()) }[kind];
       Object.assign(heatmap, { axes: names }).show(matrix, kind, limit);
       directions.forEach((control, side) => control.show(shown()[side]));
       long.forEach((axis, number) => {
-        sliders[number].hidden = shown().includes(axis) && spanOf(axis) === shape[axis];
-        sliders[number].show(places[axis]);
+        sliders[number].hidden = shown().includes(axis) && pageOf(axis) >= shape[axis];
+        sliders[number].show(index[axis]);
       });
       current = { starts, pass };
-      const strongest = placeOfMost(matrix.flat().map(Math.abs));
-      const columns = matrix[0].length;
-      await point(...(pointed ?? [Math.floor(strongest / columns), strongest % columns]));
+      lengths?.replaceChildren(bars(network.classes, pass.lengths, [pass.answers[0]]));
+      const [first = 0, second] = shown().map(offsetOn);
+      await (second === undefined
+        ? point(Math.floor(first / wrap), first % wrap)
+        : point(first, second));
     },
   };
 }

@@ -1,8 +1,14 @@
 // What each tile copies, and why.
 
-import { shownClasses } from "../charts.js";
 import { largest } from "../colours.js";
-import { capsuleSlider, chosenCapsule, tensorLink } from "../controls.js";
+import {
+  capsuleSlider,
+  chosenCapsule,
+  chosenClass,
+  classChoice,
+  tensorLink,
+  zeroNote,
+} from "../controls.js";
 import { box, code, count, fit, html, note, paragraph } from "../dom.js";
 import { Heatmap } from "../heatmap.js";
 import {
@@ -19,7 +25,7 @@ import { ALL } from "../tensor.js";
 export const whyNoTiles =
   network.routing === "dynamic"
     ? "The script has been edited, so that no one set of tiles leads from the primary capsules to the classes."
-    : `This network's routing is ${network.routing}, which does without the article's tiles and rounds.`;
+    : `This network's routing is ${network.routing}, so the page cannot show the article's tiles and rounds.`;
 const REASONS = {
   W_tiled: "A copy for each image: every image meets the same matrices.",
   caps1_output_tiled: "A copy for each class: every class's matrix meets the same capsule.",
@@ -41,6 +47,7 @@ function small(axes, values, limit, caption = "") {
 export default function tiles() {
   if (!hasTiles) return { title: "Why tile?", whyNot: whyNoTiles };
   const [chosen, byClass, byImage] = [capsuleSlider(), box("row"), box("product")];
+  const [classes, zero] = [classChoice(), zeroNote()];
   const rows = Object.entries(REASONS)
     .filter(([name]) => tensorNamed(name)?.copyOf)
     .map(([name, why]) => {
@@ -58,15 +65,10 @@ export default function tiles() {
           "copies each input along the axis that it lacks, until the two line up.",
       ),
     ],
-    controls: [chosen],
+    controls: [chosen, classes.node, zero],
     figures: [
-      html(
-        "div",
-        {},
-        html("h3", {}, "Each class has its own matrix, and a copy of the capsule"),
-        byClass,
-      ),
-      html("div", {}, html("h3", {}, "Each image of a batch has a copy of the matrices"), byImage),
+      box("", html("h3", {}, "Each class has its own matrix, and a copy of the capsule"), byClass),
+      box("", html("h3", {}, "Each image of a batch has a copy of the matrices"), byImage),
     ],
     more: [
       rows,
@@ -79,24 +81,19 @@ export default function tiles() {
     async show(pass) {
       const capsule = await chosenCapsule(pass);
       const found = await pass.get("W", "caps1_output_tiled", "caps2_predicted");
-      const [answer] = pass.answers;
-      const others = shownClasses(pass.lengths).filter((label) => label !== answer);
-      const labels = [answer, ...others].slice(0, fit(3, 2));
+      const labels = [...new Set([chosenClass(pass), ...pass.answers])].slice(0, fit(3, 2));
       const values = labels.map((label) =>
         found.map((each) => each.pick(0, capsule, label, ALL, ALL)),
       );
       const limit = largest(values);
       chosen.show(capsule);
+      classes.show();
+      zero.show(values[0][1]);
       const products = values.map(([matrix, copy, prediction], place) =>
-        html(
-          "div",
-          {},
-          html(
-            "span",
-            { class: "soft" },
-            "Class ",
-            html("bdi", {}, network.classes[labels[place]]),
-          ),
+        box(
+          "soft",
+          "Class ",
+          html("bdi", {}, network.classes[labels[place]]),
           box(
             "product",
             small(MATRIX, matrix, limit),

@@ -42,16 +42,8 @@ function draggable(plane, capsule, label) {
   const line = svg("line", { stroke: "#9560b0" });
   const dot = svg("circle", { r: fit(13, 19), stroke: "#4b0a6e" });
   const text = svg("text", { "text-anchor": "middle", y: 4 }, String(capsule + 1));
-  const handle = svg(
-    "g",
-    {
-      class: "handle",
-      tabindex: 0,
-      "aria-label": `Capsule ${capsule + 1}'s prediction; move it with the arrow keys`,
-    },
-    dot,
-    text,
-  );
+  const name = `Capsule ${capsule + 1}'s prediction; move it with the arrow keys`;
+  const handle = svg("g", { class: "handle", tabindex: 0, "aria-label": name }, dot, text);
   handle.addEventListener("pointerdown", (event) => handle.setPointerCapture(event.pointerId));
   handle.addEventListener("pointermove", (event) => {
     if (!handle.hasPointerCapture(event.pointerId)) return;
@@ -70,12 +62,8 @@ function draggable(plane, capsule, label) {
   return (coupling) => {
     const [x, y] = [UNIT * predictions()[first], -UNIT * predictions()[first + 1]];
     handle.setAttribute("transform", `translate(${x} ${y})`);
-    for (const [name, value] of Object.entries({
-      x2: x,
-      y2: y,
-      "stroke-width": 0.3 + 3 * coupling,
-    }))
-      line.setAttribute(name, value);
+    const ends = { x2: x, y2: y, "stroke-width": 0.3 + 3 * coupling };
+    for (const [key, value] of Object.entries(ends)) line.setAttribute(key, value);
     dot.setAttribute("fill", css(colourOf(coupling)));
     text.style.fill = coupling > 0.6 ? "white" : "#1c2430";
   };
@@ -131,12 +119,7 @@ export default function toy() {
       ),
     ],
     controls: [player.nodes, button("Reset", () => state.set({ toy: null, toyRound: null }))],
-    figures: [
-      box(
-        "row planes",
-        panels.map((each) => each.node),
-      ),
-    ],
+    figures: [box("row planes", ...panels.map((each) => each.node))],
     notes: [network.isRoutingEdited ? differenceNote("agreement") : null],
     more: [html("span", { class: "soft" }, "A prediction's colour is its coupling."), key],
     async show() {
