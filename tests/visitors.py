@@ -5,6 +5,7 @@ Playwright drives only its own build of Firefox, so Debian's is driven through M
 
 import base64
 import contextlib
+import gc
 import itertools
 import os
 import shutil
@@ -26,7 +27,8 @@ BOX_OF = """([selector, text]) => {
 }"""
 DROP = """async (text) => {
     const [dataTransfer, before] = [new DataTransfer(), location.hash];
-    dataTransfer.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], "photo"));
+    const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+    dataTransfer.items.add(new File([bytes], "photo"));
     dispatchEvent(new DragEvent("drop", { dataTransfer }));
     for (let turn = 0; turn < 6000 && location.hash === before; turn++) {
       await new Promise((resume) => setTimeout(resume, 10));
@@ -149,4 +151,5 @@ def in_firefox(address):
             yield visitor
         finally:
             client.cleanup()
-            client.instance.profile.cleanup()
+            client.instance = None  # or its profile is deleted too late, as Python exits
+            gc.collect()

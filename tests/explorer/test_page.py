@@ -1,5 +1,6 @@
 """The default network's page in a real browser, with each of its two backends."""
 
+import base64
 import contextlib
 import re
 from unittest import mock
@@ -328,17 +329,18 @@ def test_a_stray_stroke_is_undone_and_a_stroke_keeps_the_turn(visitor):
         assert image() == expected and answer in (None, visitor.text("#answer"))
 
 
-def test_a_large_photo_of_a_thin_pen_is_read(visitor, tmp_path):
-    answers = []
-    for strokes in ([ONE], [SEVEN], [FOUR, ONE]):
+def test_a_large_photo_of_a_thin_pen_is_read_with_its_strokes_whole(visitor, tmp_path):
+    for digit, strokes in (("1", [ONE]), ("7", [SEVEN]), ("4", [FOUR, ONE])):
         photo = Image.new("L", (4032, 3024), 210)
         for stroke in strokes:
             points = [(1100 + 1800 * x, 600 + 1800 * y) for x, y in stroke]
-            ImageDraw.Draw(photo).line(points, 20, width=14)
+            ImageDraw.Draw(photo).line(points, 20, width=10)
         photo.save(tmp_path / "photo.jpg")
         visitor.drop(tmp_path / "photo.jpg")
-        answers.append(visitor.text("#answer"))
-    assert answers == ["1", "7", "4"]
+        seen = base64.urlsafe_b64decode(visitor.evaluate(CHOSEN, "picture") + "==")
+        ink = np.frombuffer(seen, np.uint8).reshape(28, 28) > 100
+        assert (visitor.text("#answer"), ndimage.label(ink, np.ones((3, 3)))[1]) == (digit, 1)
+        assert ink.any(axis=1).sum() >= 19
 
 
 def test_all_that_can_be_dragged_follows_the_pointer(visitor):
