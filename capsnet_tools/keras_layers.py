@@ -16,20 +16,15 @@ Shape = tuple[int | None, ...]
 EPSILON = 1e-7  # keeps the gradient of a length finite at zero
 
 
-def in_full_precision(vectors: Tensor) -> Tensor:
-    """In 16 bits, a short vector's squared length rounds to 0, and a long one's to infinity."""
-    is_16_bits = keras.backend.standardize_dtype(vectors.dtype) in ("float16", "bfloat16")
-    return ops.cast(vectors, "float32") if is_16_bits else vectors
-
-
 @keras.saving.register_keras_serializable("capsnet")
 def squash(s: Tensor) -> Tensor:
     """Keep the direction of each vector on the last axis, and bring its length into 0 to 1."""
-    dtype, s = s.dtype, in_full_precision(s)
+    dtype = keras.backend.standardize_dtype(s.dtype)
+    if dtype in ("float16", "bfloat16"):  # in which a squared length soon rounds to 0 or infinity
+        return ops.cast(squash(ops.cast(s, "float32")), dtype)
     squared_norm = ops.sum(ops.square(s), axis=-1, keepdims=True)
     # v = ‖s‖² / (1 + ‖s‖²) · s / ‖s‖
-    v = squared_norm / (1 + squared_norm) * s / ops.sqrt(squared_norm + EPSILON)
-    return ops.cast(v, dtype)
+    return squared_norm / (1 + squared_norm) * s / ops.sqrt(squared_norm + EPSILON)
 
 
 @keras.saving.register_keras_serializable("capsnet")

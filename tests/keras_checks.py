@@ -67,6 +67,13 @@ def check_saving(script, folder):
     assert (loaded.loss.m_plus, loaded.loss.lambda_) == (0.7, 0.25)
 
 
+def check_saving_a_sequences_squash(folder):
+    model = keras.Sequential([keras.Input((4, 2)), keras.layers.Activation(squash), Lengths()])
+    model.save(folder / "sequence.keras")
+    lengths = keras.saving.load_model(folder / "sequence.keras")(np.full((1, 4, 2), 2**-0.5))
+    assert_close(lengths, np.full((1, 4), 0.5), "a unit vector's squash")
+
+
 def check_labels():
     """By hand: lengths of 0.7 and 0.3 cost 0.2² where present, and half of 0.2² where absent."""
     lengths = np.array([[0.7], [0.3]], "float32")
@@ -131,6 +138,7 @@ def check(folder):
         script = dict(np.load(folder / path))
         check_outputs_and_gradients(script)
     check_saving(script, folder)
+    check_saving_a_sequences_squash(folder)
     check_labels()
     check_16_bits()
     check_frames(script)

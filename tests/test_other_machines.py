@@ -66,6 +66,7 @@ def test_a_scanner_that_opens_every_file_costs_no_save(
     tool("export", "--format=weights", "--checkpoint", run, "--output", tmp_path / "shared").ok()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_stays_open_is_deleted_by_a_later_save(
     cli, run_copy, monkeypatch, pauses
 ):

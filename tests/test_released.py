@@ -221,6 +221,7 @@ def test_a_run_of_the_lone_script_opens_and_goes_on(digits, tmp_path, edit):
     assert [row["val_loss"] for row in history] == pytest.approx(SURFACE["lone_losses"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_run_of_format_6_is_held_to_its_optimiser_and_gains_the_rest(digits, tmp_path, edit):
     unpack("format_6_edited_stopped.tar.xz", tmp_path)
     rows = np.add.outer([0, 400], np.arange(10)).ravel()

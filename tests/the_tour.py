@@ -1,6 +1,7 @@
 """Take the default network's whole tour, and do what each card asks."""
 
 import re
+import time
 
 # The shapes that come out of each card, from the article.
 TAUGHT = """X B×28×28×1, conv1 B×20×20×256, conv1 B×20×20×256, conv2 B×6×6×256, caps1_raw B×1152×8,
@@ -62,9 +63,9 @@ def do_the_task(visitor, card):
     elif card == 11:
         assert "0.50, 0.50, 0.50, 0.50, 0.50, 0.50" in visitor.text("main")
         visitor.tap("button", "Play")
-        while float(visitor.text("main figcaption").split()[-1]) > 0.2:
-            visitor.settle()
-        visitor.tap("button", "Pause")
+        while "Pause" in visitor.texts("main button"):
+            time.sleep(0.1)
+        assert float(visitor.text("main figcaption").split()[-1]) < 0.2
         visitor.drag(".handle", (0.5, 0.5), (5, -2.5), text="6")
         assert float(visitor.text("main figcaption").split()[-1]) > 0.4
     elif card == 12:

@@ -76,9 +76,9 @@ class Start:
 
 
 def lengthen_primary_capsules(session: tf.Session, dims: int) -> None:
-    """The article's start so short that the squash of a further layer would leave no gradient.
+    """Before a further layer, give each of the article's primary capsules biases of length 1.
 
-    With biases of length 1, they start at about a half.
+    Without them the capsules start so short that one more squash leaves no gradient.
     """
     for each in tf.global_variables():
         if each.op.name == "conv2/bias" and tf.get_collection(FURTHER_LAYERS):

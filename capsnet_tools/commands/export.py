@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import json
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -76,8 +77,14 @@ def write_savedmodel(trained: Trained, path: Path) -> None:
 def write_litert(trained: Trained, path: Path) -> None:
     source = path.with_name("savedmodel for conversion")  # it gives the ends their names
     write_savedmodel(trained, source)
-    with muted_stderr():
-        path.write_bytes(tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(source)).convert())
+    try:
+        with muted_stderr():
+            model = tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(source)).convert()
+    except Exception as error:  # its class is not public, and its text has the whole graph
+        lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error)))))
+        reason = f"it lacks {lacking}" if lacking else str(error).splitlines()[0]
+        raise CapsNetError(f"LiteRT cannot run this network ({reason})") from error
+    path.write_bytes(model)
 
 
 def description_of(run: Run) -> dict[str, str]:

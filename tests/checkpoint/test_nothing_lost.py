@@ -189,6 +189,7 @@ def test_the_advised_command_recovers_the_whole_run(pattern, damage, cli, tool, 
     assert "Nothing" in tool("recover", "--checkpoint", stopped).ok().out
 
 
+@pytest.mark.slow
 def test_the_latest_state_stands_in_for_a_damaged_best(cli, tool, stopped):
     expected = cli("eval", "--checkpoint", stopped / "latest-4", "--json").json()
     cut(stopped / "best-3.index")
@@ -234,6 +235,7 @@ def test_a_damaged_journal_stops_nothing_and_deletes_nothing(content, stopped):
     assert sorted(stopped.iterdir()) == files
 
 
+@pytest.mark.slow
 def test_a_save_survives_an_unflushable_folder_and_a_locked_history(cli, stopped, monkeypatch):
     fsync, rename = os.fsync, os.replace
 

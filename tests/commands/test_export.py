@@ -38,6 +38,17 @@ def test_the_deep_stem_exports_too(form, tool, wide_run, tmp_path):
     np.testing.assert_allclose(RUNTIMES[form](path, images)["lengths"], expected, atol=1e-4)
 
 
+@pytest.mark.slow
+def test_an_op_that_litert_lacks_is_named(tool, tiny, tmp_path):
+    parts, run = tmp_path / "parts.py", tmp_path / "run"
+    parts.write_text("from capsnet import tf\nsquash = lambda s, axis: tf.math.bessel_i0e(s)\n")
+    capsnet.fit(tiny, "tuned", checkpoint=run, max_steps=0, parts=parts)
+    flags = ["--checkpoint", run, "--parts", parts, "--output", tmp_path / "out" / "model"]
+    tool("export", "--format=litert", *flags).refused("it lacks BesselI0e")
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.slow
 def test_shared_weights_score_the_same_and_are_never_overwritten(
     tool, cli, tiny, tiny_run, tmp_path
 ):

@@ -90,7 +90,7 @@ def test_an_empty_folder_is_refused(tool, named_run, tmp_path):
     ("module", "extra", "command"),
     [
         ("PIL", "pictures", "predict a.png"),
-        ("PIL", "pictures", "prepare a --output a.npz"),
+        ("PIL", "photos", "prepare a --output a.npz"),
         ("matplotlib", "report", "report"),
         ("tf2onnx", "onnx", "export --format onnx"),
     ],

@@ -393,6 +393,7 @@ def steps_of_the_page():
     return steps
 
 
+@pytest.mark.slow
 def test_the_pages_edits_have_the_parameters_of_its_table(edit, cli):
     parameters = []
     for change, _ in steps_of_the_page()[1:]:

@@ -45,6 +45,7 @@ def train(cli, tiny, tmp_path):
     return lambda *more: cli("train", *flags, *more)
 
 
+@pytest.mark.slow
 def test_the_loss_that_is_trained_is_the_loss_everywhere(edit, train, cli, tiny, tmp_path):
     folder, validation = tmp_path / "run", capsnet.load_data(tiny).validation
     edit(penalty(0.01))
@@ -117,6 +118,7 @@ def test_a_run_resumes_on_other_arithmetic(machine, run_copy):
     assert run_file(run_copy)["step"] == 9
 
 
+@pytest.mark.slow
 def test_another_keep_prob_or_decay_is_scored_but_not_resumed(edit, train, cli, tmp_path):
     edit(DROPOUT, decay(1e-4))
     train("--max-steps=1").ok()
@@ -189,6 +191,7 @@ def test_minimize_without_a_name_trains_its_var_list(devices, edit, train, tmp_p
     assert moved == {"W", "W/Adam", "W/Adam_1", "beta1_power", "beta2_power"}
 
 
+@pytest.mark.slow
 def test_a_keras_layer_without_a_name_is_scored_and_resumed(edit, train, cli, tmp_path):
     edit({"return conv2\n": "return tf.keras.layers.Conv2D(16, 1)(conv2)\n"})
     train("--epochs=1").ok()
@@ -201,6 +204,7 @@ def test_a_keras_layer_without_a_name_is_scored_and_resumed(edit, train, cli, tm
     assert (saved_arrays(tmp_path / "run", "latest")["conv2d_2/kernel"] != first).any()
 
 
+@pytest.mark.slow
 def test_every_command_follows_another_y_proba(edit, train, cli, tool, tiny_arrays, tmp_path):
     lengths = "safe_norm(caps2_output, axis=-2"
     edit({f"y_proba = {lengths},": f"y_proba = tf.subtract(1.0, {lengths}),"})
@@ -261,6 +265,7 @@ def test_report_and_explore_leave_out_what_does_not_apply(
     assert "has been edited" in texts["routing"]
 
 
+@pytest.mark.slow
 def test_a_network_of_another_squash_reads_a_digit(edit, tool, digits, tmp_path):
     edit(OTHER_SQUASH)
     rows = np.isin(digits["y_train"], (0, 7))
@@ -270,6 +275,7 @@ def test_a_network_of_another_squash_reads_a_digit(edit, tool, digits, tmp_path)
     assert answer["text"] == "7" and len(answer["lengths"]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"lambda_ = 0.5": "lambda_ = 2"}, {"s = 0.1": "s = 0.0"}])
 def test_another_loss_changes_no_answer(change, edit, cli, tool, tiny_run, tiny_arrays, tmp_path):
     run, images, labels = ["--checkpoint", tiny_run], tiny_arrays["x_test"], tiny_arrays["y_test"]

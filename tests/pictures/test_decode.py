@@ -58,6 +58,7 @@ def test_greys_of_any_depth(name, dtype, factor, seven, tmp_path):
     assert abs(grey(tmp_path / name) - seven).max() <= 6
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("full_depth")
 def test_a_phones_largest_photo_is_read(seven, tool, tmp_path):
     large = Image.fromarray(seven).resize((12240, 16320), Image.Resampling.NEAREST)

@@ -7,6 +7,7 @@ from helpers import TINY_FLAGS, some_digits
 from capsnet_support.training.validation import why_at_chance
 
 
+@pytest.mark.slow
 def test_the_last_line_names_the_cause(cli, tiny, tmp_path):
     flags = ["--data", tiny, "--checkpoint", tmp_path, *TINY_FLAGS, "--fast"]
     for _ in range(2):  # the second finds the run finished

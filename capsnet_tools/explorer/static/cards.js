@@ -64,6 +64,9 @@ function capsulesCard() {
   };
 }
 
+const KERNEL = "A kernel is a small square of learned numbers, or weights.";
+const kernelCard = placesCard(layers[0], "A kernel slides over the image", KERNEL);
+
 const ROUTING_CARDS = [
   {
     title: "Couplings begin equal",
@@ -116,15 +119,11 @@ export const CARDS = [
     task: "Draw on the image, and then pick a value below.",
     show: tensor("X"),
   },
-  placesCard(
-    layers[0],
-    "A kernel slides over the image",
-    "A kernel is a small square of learned numbers, or weights.",
-  ),
+  kernelCard,
   layers.length && {
     title: "One value of a convolution",
     shapes: ["X", layers[0].name],
-    text: "At each place, the kernel's weights are multiplied by the pixels under them, and the products are added up, with one more weight called the bias. This is a convolution. The sum is large where the image looks like the kernel. The article's ReLU then turns a negative sum into 0.",
+    text: `${kernelCard ? "" : KERNEL} At each place, the kernel's weights are multiplied by the pixels under them, and the products are added up. This is a convolution. The sum is large where the image looks like the kernel. The article adds a learned bias, and its ReLU then turns a negative sum into 0.`,
     task: "Pick a dark value and a pale one. Then choose another map.",
     show: tensor(layers[0].name),
   },

@@ -10,10 +10,8 @@ import * as state from "./state.js";
 
 const CARDS = [...FIRST_CARDS, ...LAST_CARDS];
 // What a card must not inherit from the last one. The image and the capsule stay.
-const VIEW_KEYS = "tensor shown at class round axis nudges label label2 depth guess from".split(
-  " ",
-);
-const FRESH_VIEW = Object.fromEntries(VIEW_KEYS.map((key) => [key, null]));
+const VIEW_KEYS = "tensor shown at class round axis nudges label label2 depth guess from";
+const FRESH_VIEW = Object.fromEntries(VIEW_KEYS.split(" ").map((key) => [key, null]));
 const kept = (key) => state.whole(key, 1, CARDS.length);
 
 /** A `guess` that is not null skips the card's question. */
