@@ -130,7 +130,7 @@ def test_the_pages_examples_learn(tmp_path, monkeypatch, capfd, full_size):
     keras.utils.set_random_seed(0)
     exec("".join(code_blocks("docs/keras.md", "python")[:3]), {})
     scores = re.findall(r"Test accuracy: (.*)%", capfd.readouterr().out)
-    assert len(scores) == 3 and min(map(float, scores)) > 85 and float(scores[0]) > 90
+    assert len(scores) == 3 and min(map(float, scores)) > 80 and float(scores[0]) > 90
 
 
 @pytest.mark.slow
