@@ -63,8 +63,10 @@ def test_a_recipe_learns(recipe, cli, three_digits, in_a_clone, request):
 
 @pytest.mark.parametrize("recipe", recipes("(?:compare|reproduce)"))
 def test_each_network_of_a_comparison_learns(
-    recipe, tool, three_digits, in_a_clone, untimed, monkeypatch
+    recipe, tool, three_digits, in_a_clone, untimed, monkeypatch, request
 ):
+    if recipe == "reproduce routing":  # max-min stays at chance on the tests' half of the stem
+        request.getfixturevalue("full_depth")
     few = EXPERIMENTS["routing"].options | {"rates": (0.002,), "widen": False, "seeds": 1}
     monkeypatch.setitem(EXPERIMENTS, "routing", replace(EXPERIMENTS["routing"], options=few))
     flags, output = ["--steps=80" if "overlap" in recipe else "--steps=40"], Path("out")
